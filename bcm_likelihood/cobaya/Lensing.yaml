@@ -1,0 +1,24 @@
+# Optional parameters: m_1, m_2, ... and dz_1, dz_2, ... for the source bins, A_ia, alpha_ia, z_pivot.
+
+# A data set's path, or euclid_dr1 for the example.
+data_file: null
+# Any of xi_kappa, xi_plus, xi_minus, map2 and map3; null for all that the data set has.
+statistics: null
+# [smallest, largest] in arcmin, for example {xi_kappa: [5, null], map3 1 1 2: [4, 16]}.
+scale_cuts: null
+# With false the model is gravity only, and Feedback is left out of the theory block.
+baryons: true
+
+# gaussian, hartlap or percival; auto is percival for a covariance from mocks, else gaussian.
+form: auto
+# The number of mocks; null for the data set's own.
+n_mocks: null
+# For percival; null for the number of parameters that the run samples.
+n_parameters: null
+# The share of each value that is added to the covariance as the theory's own error.
+theory_error: 0.001
+# The density of the integration nodes, from 0.5 to 4; 3 is converged.
+accuracy: 1
+# Allow a prior that is wider than the model's range; points outside it are then rejected.
+accept_truncation: false
+speed: 5000

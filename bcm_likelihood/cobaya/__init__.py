@@ -1,0 +1,11 @@
+"""Cobaya components. Each has its options, with their defaults, in the YAML file of its name."""
+
+from emulator_core.optional import require
+
+require("cobaya", "cobaya")
+
+from bcm_likelihood.cobaya.feedback import Feedback  # noqa: E402
+from bcm_likelihood.cobaya.gravity import Gravity  # noqa: E402
+from bcm_likelihood.cobaya.lensing import Lensing  # noqa: E402
+
+__all__ = ["Feedback", "Gravity", "Lensing"]

@@ -1,0 +1,114 @@
+"""What our Cobaya components share: which errors reject a point, and which stop the run."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import product
+from typing import Any
+
+import numpy as np
+from cobaya.log import LoggedError
+from cobaya.theory import Theory
+
+from emulator_core import InputError, OutOfRangeError
+from emulator_core.checks import Limit
+
+Values = Mapping[str, Any]
+
+#: A prior without bounds counts as ending at 5 sigma.
+_CONFIDENCE = 1 - 5.7e-7
+_MOST_CORNERS = 4096
+
+
+class Component(Theory):
+    """Rejects points outside the model's range, and stops at any other error."""
+
+    accept_truncation: bool = False
+
+    def initialize(self) -> None:
+        """Set up."""
+        self._reported: set[str] = set()
+
+    @contextmanager
+    def setting_up(self) -> Iterator[None]:
+        """Report bad input in Cobaya's way."""
+        try:
+            yield
+        except InputError as error:
+            raise LoggedError(self.log, "%s", error) from error
+
+    def compute(self, state: dict[str, Any], want_derived: bool, values: Values) -> None:
+        """Fill ``state`` for the parameters ``values``."""
+        raise NotImplementedError
+
+    def calculate(self, state: dict[str, Any], want_derived: bool = True, **values: Any) -> bool:
+        """Run `compute`. Left alone, Cobaya would score any exception as -inf."""
+        try:
+            self.compute(state, want_derived, values)
+        except OutOfRangeError as error:
+            quantity = str(error).partition(" = ")[0]
+            if quantity not in self._reported:
+                self._reported.add(quantity)
+                self.log.warning("Point rejected: %s. Further such points are not logged.", error)
+            return False
+        except LoggedError:
+            raise
+        except Exception as error:
+            if not isinstance(error, InputError):
+                self.log.exception("Unexpected error at %s", dict(values))
+            raise LoggedError(self.log, "%s: %s", type(error).__name__, error) from error
+        return True
+
+    def prior_corners(self, names: Iterable[str]) -> list[dict[str, float]]:
+        """The input parameters ``names`` at the corners of the prior that they depend on."""
+        names, model = set(names), self.provider.model
+        bounds = model.prior.bounds()
+        wide = model.prior.bounds(confidence=_CONFIDENCE)
+        ends = np.where(np.isfinite(bounds), bounds, wide).tolist() if len(bounds) else []
+        feeds = model.parameterization.sampled_input_dependence()
+        axes = [
+            pair if names & {name, *feeds[name]} else [np.mean(pair)]
+            for name, pair in zip(model.parameterization.sampled_params(), ends, strict=True)
+        ]
+        corners: Iterable[Any] = product(*axes)
+        if np.prod([float(len(axis)) for axis in axes]) > _MOST_CORNERS:
+            rng = np.random.default_rng(0)
+            corners = zip(*(rng.choice(axis, _MOST_CORNERS) for axis in axes), strict=True)
+        inputs = (model.parameterization.to_input(corner) for corner in corners)
+        return [{name: values[name] for name in names} for values in inputs]
+
+    def check_prior(
+        self,
+        names: Iterable[str],
+        limits: Iterable[Limit],
+        convert: Callable[[Values], Values] = dict,
+    ) -> None:
+        """Refuse a prior that reaches outside ``limits``, unless the user has accepted that.
+
+        ``convert`` turns the input parameters ``names`` into the quantities that have limits.
+        """
+        points = []
+        for corner in self.prior_corners(names):
+            try:
+                points.append(convert(corner))
+            except OutOfRangeError as error:
+                self.refuse_truncation(str(error))
+        for limit in limits:
+            values = {float(point[limit.name]) for point in points if limit.name in point}
+            for value in values:
+                if limit.low <= value <= limit.high:
+                    continue
+                if len(values) == 1:
+                    raise LoggedError(self.log, "%s.", limit.complaint(value))
+                self.refuse_truncation(limit.complaint(value))
+
+    def refuse_truncation(self, complaint: str) -> None:
+        """Stop, unless one of our components has ``accept_truncation``."""
+        ours = [x for x in self.provider.model.components if isinstance(x, Component)]
+        if not any(component.accept_truncation for component in ours):
+            raise LoggedError(
+                self.log,
+                "The prior is wider than the model: %s. Narrow the prior, or set "
+                "'accept_truncation: true' on %s to have such points rejected.",
+                complaint,
+                self.get_name(),
+            )

@@ -1,0 +1,84 @@
+"""The slow step: a cosmology, and Halofit and BiHalofit on the nodes of each survey."""
+
+from typing import Any
+
+from bcm_likelihood.cobaya.component import Component, Values
+from emulator_core import Cosmology, LensingModel, MatterSpectra
+from emulator_core.checks import Limit
+from emulator_core.cosmology.amplitude import AMPLITUDES, check_names, cosmology_from
+from emulator_core.cosmology.linear import parameter_limits
+from emulator_core.lensing.model import Stage
+
+_FROM_SPECTRA = ("A_s", "sigma8_cold")
+
+
+class GravityBase(Component):
+    """Provides ``cosmology`` and ``gravity_stage``, from whatever gives the linear spectrum."""
+
+    def initialize(self) -> None:
+        """Set up."""
+        super().initialize()
+        self._models: dict[str, LensingModel] = {}
+
+    def must_provide(self, **requirements: Any) -> Any:
+        """Take note of the models in ``gravity_stage: {name: model}``."""
+        super().must_provide(**requirements)
+        self._models |= requirements.get("gravity_stage") or {}
+
+    def cosmology(self, values: Values) -> Cosmology:
+        """The cosmology of the current point."""
+        raise NotImplementedError
+
+    def check_cosmological_prior(self, limits: tuple[Limit, ...]) -> None:
+        """`check_prior` for limits on a `Cosmology`'s parameters."""
+        raise NotImplementedError
+
+    def compute(self, state: dict[str, Any], want_derived: bool, values: Values) -> None:
+        """Evaluate each model's first stage."""
+        state["cosmology"] = cosmo = self.cosmology(values)
+        state["stages"] = {name: model.gravity(cosmo) for name, model in self._models.items()}
+        if want_derived:
+            needs_spectra = set(self.output_params) & set(_FROM_SPECTRA)
+            spectra = MatterSpectra(cosmo) if needs_spectra else None
+            state["derived"] = {
+                name: float(getattr(spectra if name in _FROM_SPECTRA else cosmo, name))
+                for name in self.output_params
+            }
+
+    def get_cosmology(self) -> Cosmology:
+        """The current `Cosmology`."""
+        return self.current_state["cosmology"]
+
+    def get_gravity_stage(self, name: str) -> Stage:
+        """`LensingModel.gravity` of the model that was requested as ``name``."""
+        return self.current_state["stages"][name]
+
+
+class Gravity(GravityBase):
+    """The embedded linear spectrum. Takes a `Cosmology`'s parameters, or S8 or A_s for sigma8."""
+
+    def get_can_support_params(self) -> list[str]:
+        """The inputs."""
+        return [*Cosmology.names(), *AMPLITUDES[1:]]
+
+    def get_can_provide_params(self) -> list[str]:
+        """The derived parameters."""
+        return [*AMPLITUDES, "sigma8_cold"]
+
+    def initialize_with_params(self) -> None:
+        """Check that the cosmology is complete."""
+        with self.setting_up():
+            check_names(self.input_params)
+
+    def initialize_with_provider(self, provider: Any) -> None:
+        """Check the prior."""
+        super().initialize_with_provider(provider)
+        self.check_cosmological_prior(parameter_limits(tabulated=False))
+
+    def cosmology(self, values: Values) -> Cosmology:
+        """The cosmology of ``values``."""
+        return cosmology_from(**values)
+
+    def check_cosmological_prior(self, limits: tuple[Limit, ...]) -> None:
+        """`check_prior` for limits on a `Cosmology`'s parameters."""
+        self.check_prior(self.input_params, limits, lambda x: self.cosmology(x).numbers())

@@ -1,0 +1,25 @@
+# The Euclid DR1 survey of Burger et al. (2025). These are the defaults of `bcm mock`.
+
+# n(z) ~ (z / z0)^alpha exp[-(z / z0)^beta] up to z_max, or {file: my_nz.txt}.
+sources: {z0: 0.6363961030678928, alpha: 2, beta: 1.5, z_max: 3}
+area_deg2: 2146
+# One number is shared evenly between the source bins; a list gives each bin's own.
+galaxies_per_arcmin2: 30
+# The noise spectrum is sigma_e^2 / n.
+sigma_e_per_component: 0.3
+
+# In arcmin. A file that names any of xi_kappa, xi_plus, xi_minus, map2 and map3 gets only those.
+# The scales are this package's choice.
+xi_kappa: {min: 1, max: 100, bins: 15}  # logarithmic bins, or a list of edges
+map2: [2, 4, 8, 16, 32]
+map3: [2, 4, 8, 16, 32]
+
+# D3A of the paper's Table 1, with massless neutrinos. S8 or A_s may replace sigma8.
+cosmology: {Omega_m: 0.306, Omega_b: 0.0486, sigma8: 0.807, h: 0.681, n_s: 0.967, m_nu: 0}
+# Its Table 4; null for gravity only.
+baryons: {log_mc: 14.0, log_m1: 11.0, log_beta: -0.35, log_eta: -0.35, log_theta_inn: -1.0}
+# Any of m, dz, A_ia, alpha_ia and z_pivot.
+systematics: {}
+
+response: halo
+accuracy: 3  # converged

@@ -1,0 +1,30 @@
+"""Parameters in, predictions out: matter spectra and lensing statistics with baryons."""
+
+from emulator_core.baryons.parameters import Baryons
+from emulator_core.cosmology.amplitude import cosmology_from
+from emulator_core.cosmology.parameters import Cosmology
+from emulator_core.cosmology.table import LinearTable
+from emulator_core.datasets.dataset import DataSet
+from emulator_core.datasets.rows import Row
+from emulator_core.datasets.sources import Sources
+from emulator_core.emulator.loading import load_response
+from emulator_core.errors import InputError, OutOfRangeError
+from emulator_core.lensing.model import LensingModel
+from emulator_core.lensing.systematics import Systematics
+from emulator_core.matter import MatterSpectra
+
+__all__ = [
+    "Baryons",
+    "Cosmology",
+    "DataSet",
+    "InputError",
+    "LensingModel",
+    "LinearTable",
+    "MatterSpectra",
+    "OutOfRangeError",
+    "Row",
+    "Sources",
+    "Systematics",
+    "cosmology_from",
+    "load_response",
+]

@@ -1,0 +1,60 @@
+"""The container of all our files: plain arrays and a JSON header in one ``.npz``."""
+
+import json
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emulator_core.errors import InputError
+from emulator_core.files import replacing
+
+MAX_BYTES = 2**31
+
+
+def shipped(name: str) -> Path:
+    """The path of a file that comes with the package."""
+    return Path(str(files("bcm_data") / name))
+
+
+def write_archive(
+    path: Path, kind: str, version: int, header: Mapping[str, Any], arrays: Mapping[str, Any]
+) -> None:
+    """Write a file of format ``kind``."""
+    text = json.dumps({"format": kind, "version": version, **header}, indent=1)
+    with replacing(path) as file:
+        np.savez(file, allow_pickle=False, header=np.bytes_(text), **arrays)
+
+
+@contextmanager
+def read_archive(
+    path: Path, kind: str = "bcm-likelihood file", version: int | None = None
+) -> Iterator[tuple[dict[str, Any], dict[str, NDArray[Any]]]]:
+    """Give the header and arrays of a file; what fails while they are used is blamed on it.
+
+    Without a ``version``, a file of any kind is read.
+    """
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+                raise InputError(f"it unpacks to more than the limit of {MAX_BYTES} bytes")
+        with np.load(path, allow_pickle=False) as content:
+            arrays = dict(content)
+        header = json.loads(arrays.pop("header").item())
+        if version is not None and header["format"] != kind:
+            raise InputError(f"it is a {header['format']}")
+        if version is not None and header["version"] != version:
+            raise InputError(
+                f"it has format version {header['version']} and this release reads {version}; "
+                "upgrade bcm-likelihood"
+            )
+        yield header, arrays
+    except KeyError as error:
+        raise InputError(f"Cannot read {path} as a {kind}: it lacks {error}") from error
+    except (OSError, EOFError, ValueError, TypeError, MemoryError, zipfile.BadZipFile) as error:
+        raise InputError(f"Cannot read {path} as a {kind}: {error}") from error

@@ -1,0 +1,149 @@
+"""S and R of the baryonification, evaluated in a halo model.
+
+A halo is an NFW profile out to r200m. Baryonification changes only the mass inside r200c.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
+from scipy.special import spherical_jn
+
+from emulator_core.arrays import Array, ArrayLike, Floats
+from emulator_core.baryons.fractions import mass_fractions
+from emulator_core.baryons.haloes import CRITICAL_DENSITY, Haloes, haloes
+from emulator_core.baryons.parameters import Baryons, ProfileConstants
+from emulator_core.baryons.profiles import RADII, baryonified_profile, nfw_mass
+from emulator_core.cosmology.epochs import Epochs, epochs_at, nonlinear_scale
+from emulator_core.cosmology.halofit import halofit
+from emulator_core.cosmology.linear import analytic_spectrum
+from emulator_core.cosmology.parameters import Cosmology
+from emulator_core.numerics import lookup_columns, matmul
+from emulator_core.triangles import Sides, second_order_kernels
+
+#: From `emulator_core.baryons.calibration`. They absorb errors of the halo model, so they are
+#: not meant for moving particles.
+CALIBRATED = ProfileConstants(ejection=0.507, relaxation=0.044, core=1.393)
+
+_CONCENTRATION_SCATTER = 0.16  # dex
+#: A halo conserves mass, so its own term fades below this k in h/Mpc (as in Mead et al. 2021).
+_COMPENSATION_SCALE = 0.05
+_OUTSKIRTS = np.geomspace(1.0, 4.0, 17)[1:]
+_LN_Y = np.linspace(np.log(1e-4), np.log(500.0), 256)
+
+
+class _Transforms(NamedTuple):
+    """The halo model's ingredients at an array of k."""
+
+    volume: Array  # (M / rho) u(k | M), with haloes on the last axis
+    linear_bias: Array  # 1 + Int dn (M / rho) b1 [u(k) - u(0)]
+    quadratic_bias: Array  # Int dn (M / rho) b2 [u(k) - u(0)]
+    linear_power: Array
+
+
+@cache
+def _shell_transforms() -> Floats:
+    """The Fourier transforms [k r200c, shell] of uniform shells of unit mass."""
+    edges = np.concatenate([[0.0], RADII, _OUTSKIRTS])
+    y = np.exp(_LN_Y)[:, None]
+    return np.diff(3 * edges**2 * spherical_jn(1, y * edges) / y) / np.diff(edges**3)
+
+
+def _with_scatter(population: Haloes) -> Haloes:
+    """Split each mass bin by the log-normal distribution of its concentration."""
+    offsets, shares = hermegauss(3)
+    split = Haloes(*(jnp.tile(column, len(offsets)) for column in population))
+    bins = len(population.mass)
+    return split._replace(
+        density=split.density * np.repeat(shares / shares.sum(), bins),
+        concentration=split.concentration
+        * np.repeat(10 ** (_CONCENTRATION_SCATTER * offsets), bins),
+    )
+
+
+def _gravity_only_mass(concentration: Array, Omega_m: Array) -> jax.Array:
+    """The enclosed mass [halo, shell] of NFW haloes cut at r200m, where it is Omega_m(z) x^3."""
+    edge = jnp.ones_like(concentration)
+    for _ in range(6):
+        edge = jnp.cbrt(nfw_mass(edge, concentration) / Omega_m)
+    radii = jnp.minimum(np.concatenate([RADII, _OUTSKIRTS]), edge[:, None])
+    return nfw_mass(radii, concentration[:, None])
+
+
+def _transforms(
+    k: Array, shells: Array, cloud: ArrayLike, population: Haloes, epoch: Epochs, cosmo: Cosmology
+) -> _Transforms:
+    """Transform the masses ``shells[halo, shell]`` and add the ejected gas's ``cloud``.
+
+    Subtracting u(0) counts the mass outside the population as unchanged.
+    """
+    ln_y = jnp.log(k[..., None] * population.radius)
+    table = matmul(_shell_transforms(), shells.T)
+    u = lookup_columns(table, jnp.maximum(ln_y - _LN_Y[0], 0) / (_LN_Y[1] - _LN_Y[0])) + cloud
+    volume = population.mass / (CRITICAL_DENSITY * cosmo.Omega_m)
+    whole = _gravity_only_mass(population.concentration, epoch.Omega_m)[:, -1]
+    change = (u - whole) * volume * population.density
+    return _Transforms(
+        volume=u * volume / (1 + (_COMPENSATION_SCALE / k[..., None]) ** 4),
+        linear_bias=1 + matmul(change, population.b1),
+        quadratic_bias=matmul(change, population.b2),
+        linear_power=jnp.exp(epoch.ln_linear_power(jnp.log(k)[..., None]))[..., 0],
+    )
+
+
+def _power(at: _Transforms, population: Haloes) -> jax.Array:
+    return matmul(at.volume**2, population.density) + at.linear_bias**2 * at.linear_power
+
+
+def _bispectrum(sides: Sides, at: _Transforms, population: Haloes) -> jax.Array:
+    """The one-, two- and three-halo terms; ``at`` has the sides on its first axis."""
+    total = matmul(at.volume.prod(axis=0), population.density)
+    biased = at.linear_bias * at.linear_power
+    for i, kernel in enumerate(second_order_kernels(sides)):
+        pair = matmul(at.volume[i - 1] * at.volume[i - 2], population.density * population.b1)
+        coupling = 2 * kernel * at.linear_bias[i] + at.quadratic_bias[i]
+        total += pair * biased[i] + coupling * biased[i - 1] * biased[i - 2]
+    return total
+
+
+@jax.jit
+def halo_model_response(
+    k: Array,
+    sides: Sides,
+    z: ArrayLike,
+    cosmo: Cosmology,
+    baryons: Baryons,
+    constants: ProfileConstants = CALIBRATED,
+) -> tuple[jax.Array, jax.Array]:
+    """S at the wavenumbers ``k`` and R at the descending ``sides``, in h/Mpc, at one redshift.
+
+    R is the ratio of the halo model's bispectra. The halo model lacks power between its one-
+    and two-halo terms, so S = (P_baryons / P_gravity)^(P_gravity / P_Halofit), which is
+    1 + (P_baryons - P_gravity) / P_Halofit to first order and stays positive. ``cosmo`` stands
+    for cold matter. Call it through `run`, as it needs float64.
+    """
+    linear = analytic_spectrum(cosmo)
+    epoch = epochs_at(jnp.reshape(z, 1), cosmo, linear, nonlinear_scale(linear))
+    population = _with_scatter(haloes(epoch, cosmo))
+    fractions = mass_fractions(population.mass, z, cosmo.Omega_b / cosmo.Omega_m, baryons)
+    profile = baryonified_profile(
+        population.mass, population.concentration, fractions, baryons, constants
+    )
+    before = jnp.diff(_gravity_only_mass(population.concentration, epoch.Omega_m), prepend=0.0)
+    after = before.at[:, : len(RADII)].set(jnp.diff(profile.retained, prepend=0.0))
+
+    def both(k: Array) -> tuple[_Transforms, _Transforms]:
+        reach = k[..., None] * population.radius * profile.ejected_width
+        cloud = profile.ejected * jnp.exp(-(reach**2) / 2)
+        return (
+            _transforms(k, before, 0.0, population, epoch, cosmo),
+            _transforms(k, after, cloud, population, epoch, cosmo),
+        )
+
+    p_gravity, p_baryons = (_power(at, population) for at in both(k))
+    b_gravity, b_baryons = (_bispectrum(sides, at, population) for at in both(jnp.stack(sides)))
+    p_halofit = halofit(jnp.log(k)[:, None], epoch, cosmo)[:, 0]
+    return (p_baryons / p_gravity) ** (p_gravity / p_halofit), b_baryons / b_gravity

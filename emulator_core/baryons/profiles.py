@@ -1,0 +1,114 @@
+"""The mass profile of a halo before and after baryonification (Arico et al. 2021).
+
+Radii are in units of r200c and masses in units of M200c. Haloes run along the leading axes and
+radii along the last.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import erf
+
+from emulator_core.arrays import Array, ArrayLike
+from emulator_core.baryons.fractions import Fractions
+from emulator_core.baryons.parameters import Baryons, ProfileConstants
+from emulator_core.numerics import with_slope
+
+#: The outer radii of the shells on which profiles are given.
+RADII = np.geomspace(1e-3, 1.0, 80)
+
+_EDGES = np.concatenate([[0.0], RADII])
+_MIDDLES = (_EDGES[1:] + _EDGES[:-1]) / 2
+_ESCAPE_RADIUS = 0.5 * np.sqrt(200.0)
+_GALAXY_RADIUS = 0.015
+
+
+class Profile(NamedTuple):
+    """A baryonified halo: what stays inside r200c, and a Gaussian cloud of ejected gas."""
+
+    retained: Array  # enclosed mass at RADII
+    ejected: Array
+    ejected_width: ArrayLike
+
+
+def nfw_mass(x: ArrayLike, concentration: ArrayLike) -> jax.Array:
+    """The NFW mass within ``x``: m(c x) / m(c), with m(y) = ln(1 + y) - y / (1 + y)."""
+
+    def m(y: ArrayLike) -> jax.Array:
+        return jnp.log1p(y) - y / (1 + y)
+
+    return m(concentration * x) / m(concentration)
+
+
+def _enclosed(density: Array) -> jax.Array:
+    """The share of the mass within `RADII`, from the density in the middle of each shell."""
+    mass = jnp.cumsum(density * _MIDDLES**2 * np.diff(_EDGES), axis=-1)
+    return mass / mass[..., -1:]
+
+
+def _bound_gas(mass: Array, baryons: Baryons, constants: ProfileConstants) -> jax.Array:
+    """rho = (1 + x / theta_inn)^-b [1 + (x / theta_out)^2]^-2, b = max(3 - (M_inn/M)^0.31, -1)."""
+    slope = jnp.maximum(3 - (10**constants.log_m_inn / mass) ** 0.31, -1)
+    inner = 1 + _MIDDLES / (constants.core * 10**baryons.log_theta_inn)
+    outer = 1 + (_MIDDLES / 10**constants.log_theta_out) ** 2
+    return _enclosed(jnp.exp(-slope * jnp.log(inner)) / outer**2)
+
+
+def _gaussian_cloud(width: ArrayLike) -> jax.Array:
+    y = RADII / width
+    return erf(y / np.sqrt(2)) - np.sqrt(2 / np.pi) * y * jnp.exp(-(y**2) / 2)
+
+
+def _relaxed(concentration: Array, share: Array, baryonic: Array, strength: ArrayLike) -> jax.Array:
+    """The enclosed collisionless mass once it has responded to the ``baryonic`` mass.
+
+    A shell moves by r_f / r_i = 1 + strength [(M_i / M_f)^2 - 1], divided by its value at r200c
+    so that the halo's edge stays where it is.
+    """
+
+    def expansion(initial: ArrayLike, baryonic: Array) -> Array:
+        return 1 + strength * ((initial / (share * initial + baryonic)) ** 2 - 1)
+
+    at_edge = expansion(1.0, baryonic[..., -1:])
+
+    def mismatch(ln_ratio: Array) -> jax.Array:
+        initial = nfw_mass(RADII * jnp.exp(-ln_ratio), concentration)
+        return ln_ratio - jnp.log(expansion(initial, baryonic) / at_edge)
+
+    def newton_step(_: int, ln_ratio: jax.Array) -> jax.Array:
+        value, slope = with_slope(mismatch, ln_ratio)
+        return ln_ratio - value / slope
+
+    start = jnp.zeros(jnp.broadcast_shapes(concentration.shape, baryonic.shape))
+    ln_ratio = jax.lax.fori_loop(0, 4, newton_step, start)
+    return share * nfw_mass(RADII * jnp.exp(-ln_ratio), concentration)
+
+
+def baryonified_profile(
+    mass: Array,
+    concentration: Array,
+    fractions: Fractions,
+    baryons: Baryons,
+    constants: ProfileConstants,
+) -> Profile:
+    """The profile of haloes of ``mass`` = M200c in Msun/h.
+
+    The central galaxy has rho = x^-2 exp[-(x / 0.03)^2], the reaccreted gas is a Gaussian shell
+    at 0.3 of width 0.1, and satellites follow the dark matter.
+    """
+    f = Fractions(*(share[..., None] for share in fractions))
+    width = constants.ejection * 10**baryons.log_eta * _ESCAPE_RADIUS
+    stars_and_gas = (
+        f.central * erf(RADII / (2 * _GALAXY_RADIUS))
+        + f.bound * _bound_gas(mass[..., None], baryons, constants)
+        + f.reaccreted * _enclosed(np.exp(-(((_MIDDLES - 0.3) / 0.1) ** 2) / 2))
+    )
+    collisionless = _relaxed(
+        concentration[..., None],
+        1 - f.central - f.bound - f.reaccreted - f.ejected,
+        stars_and_gas + f.ejected * _gaussian_cloud(width),
+        constants.relaxation,
+    )
+    return Profile(stars_and_gas + collisionless, fractions.ejected, width)

@@ -1,0 +1,1 @@
+"""Gravity only: background, linear spectrum, Halofit and BiHalofit."""

@@ -1,0 +1,37 @@
+"""The amplitude of cold matter (dark matter and baryons), which haloes are made of."""
+
+from dataclasses import replace
+from functools import cache
+
+import jax
+import jax.numpy as jnp
+
+from emulator_core.archive import shipped
+from emulator_core.arrays import ArrayLike
+from emulator_core.cosmology.linear import network_inputs
+from emulator_core.cosmology.parameters import Cosmology
+from emulator_core.emulator.network import Network
+
+
+@cache
+def cold_network() -> Network:
+    """The shipped network for ln(sigma8_cold / sigma8) / (Omega_nu / Omega_m)."""
+    return Network.load(shipped("cold_sigma8.npz"))
+
+
+def cold_inputs(cosmo: Cosmology) -> dict[str, ArrayLike]:
+    """What that network reads."""
+    inputs = network_inputs(cosmo, 0.0)
+    return {name: x for name, x in inputs.items() if not name.endswith("_z")} | {"n_s": cosmo.n_s}
+
+
+def cold_sigma8(cosmo: Cosmology, network: Network | None = None) -> jax.Array:
+    """sigma8 of cold matter today; exactly sigma8 for massless neutrinos.
+
+    A `LinearTable` admits cosmologies beyond the network's. They keep their own neutrino
+    fraction, and take the share of it that streams freely from the nearest trained one.
+    """
+    network = network or cold_network()
+    nearest = {name: jnp.clip(getattr(cosmo, name), *ends) for name, ends in network.bounds.items()}
+    streaming = network(cold_inputs(replace(cosmo, linear=None, **nearest)))[0]
+    return cosmo.sigma8 * jnp.exp(streaming * cosmo.Omega_nu / cosmo.Omega_m)

@@ -1,0 +1,81 @@
+"""The parameters of a flat w0waCDM universe with massive neutrinos."""
+
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+from emulator_core.arrays import ArrayLike, is_traced
+from emulator_core.checks import Limit
+from emulator_core.cosmology.table import LinearTable
+from emulator_core.errors import InputError
+from emulator_core.parameters import Parameters
+
+#: m_nu / (Omega_nu h^2) in eV, as in CAMB for N_eff = 3.044.
+NEUTRINO_MASS_PER_DENSITY = 93.04
+
+TABLE_AMPLITUDE = Limit(
+    "sigma8 over the table's sigma8",
+    0.995,
+    1.005,
+    "so the table is not of this cosmology, or not in h/Mpc and (Mpc/h)^3",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cosmology(Parameters):
+    """A flat w0waCDM cosmology.
+
+    Attributes:
+        Omega_m: Density of total matter today, massive neutrinos included.
+        Omega_b: Density of baryons today.
+        sigma8: Linear rms of total matter today in spheres of 8 Mpc/h. With ``linear`` it may be
+            left out; the table's own value is used, and one that disagrees is an error.
+        h: H0 / (100 km/s/Mpc).
+        n_s: Primordial spectral index.
+        m_nu: Neutrino mass in eV, carried by one species as in CAMB's defaults.
+        w0: Dark energy's equation of state today; w(a) = w0 + wa (1 - a).
+        wa: Its slope.
+        linear: A tabulated linear spectrum to use instead of the embedded one.
+    """
+
+    Omega_m: ArrayLike
+    Omega_b: ArrayLike
+    sigma8: ArrayLike = cast(Any, None)
+    h: ArrayLike
+    n_s: ArrayLike
+    m_nu: ArrayLike = 0.0
+    w0: ArrayLike = -1.0
+    wa: ArrayLike = 0.0
+    linear: LinearTable | None = field(default=None, metadata={"number": False})
+
+    def __post_init__(self) -> None:
+        if self.linear is not None and not isinstance(self.linear, LinearTable):
+            raise InputError(f"linear must be a LinearTable, not {type(self.linear).__name__}")
+        if self.sigma8 is None:
+            if self.linear is None:
+                raise InputError("Cosmology needs sigma8, or a table to take it from")
+            object.__setattr__(self, "sigma8", self.linear.sigma8)
+        super().__post_init__()
+        if (
+            self.linear is not None
+            and isinstance(self.sigma8, float)
+            and not is_traced(self.linear)
+        ):
+            ratio = self.sigma8 / float(self.linear.sigma8)
+            if not TABLE_AMPLITUDE.low <= ratio <= TABLE_AMPLITUDE.high:
+                raise InputError(TABLE_AMPLITUDE.complaint(ratio))
+            object.__setattr__(self, "sigma8", float(self.linear.sigma8))
+
+    @property
+    def Omega_nu(self) -> ArrayLike:
+        """Density of massive neutrinos today."""
+        return self.m_nu / (NEUTRINO_MASS_PER_DENSITY * self.h**2)
+
+    @property
+    def Omega_cold(self) -> ArrayLike:
+        """Density of cold dark matter and baryons today."""
+        return self.Omega_m - self.Omega_nu
+
+    @property
+    def S8(self) -> ArrayLike:
+        """sigma8 (Omega_m / 0.3)^(1/2)."""
+        return self.sigma8 * (self.Omega_m / 0.3) ** 0.5

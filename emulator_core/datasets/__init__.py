@@ -1,0 +1,1 @@
+"""Sources, the rows of a data vector, and their files."""

@@ -1,0 +1,96 @@
+"""The redshift distributions of the source galaxies."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from scipy.interpolate import PchipInterpolator
+
+from emulator_core.arrays import Floats, ascending, finite_floats
+from emulator_core.datasets.nz_files import read_nz
+from emulator_core.errors import InputError
+
+MAX_BINS, MAX_REDSHIFTS = 30, 1_000_000
+#: Measured distributions dip below zero; more than this share of negative weight is a mistake.
+_MOST_NEGATIVE = 0.05
+
+
+class Sources:
+    """One or more tomographic bins, which are numbered from 1.
+
+    Args:
+        z: Increasing redshifts. One value makes a single source plane.
+        nz: The density dN/dz at ``z``, as (n_z,) or (n_bins, n_z), in any normalisation. It is
+            interpolated with a shape-preserving cubic and is zero outside the table.
+    """
+
+    def __init__(self, z: Any, nz: Any) -> None:
+        self.z = ascending("z", z)
+        self.nz = np.atleast_2d(finite_floats("nz", nz))
+        if self.nz.ndim != 2 or self.nz.shape[1] != self.z.size or not self.nz.size:
+            raise InputError(f"nz has shape {np.shape(nz)}, not (n_bins, {self.z.size}) like z")
+        if self.n_bins > MAX_BINS or self.z.size > MAX_REDSHIFTS:
+            raise InputError(
+                f"nz has shape {self.nz.shape}, past the limits of {MAX_BINS} bins and "
+                f"{MAX_REDSHIFTS} redshifts"
+            )
+        if self.z[0] < 0 or self.z[-1] <= 0:
+            raise InputError(f"Sources must lie at z > 0, but z starts at {self.z[0]:g}")
+        for number, row in enumerate(self.nz, start=1):
+            if not row.max() > 0 or -row[row < 0].sum() > _MOST_NEGATIVE * row[row > 0].sum():
+                raise InputError(f"n(z) of bin {number} is zero everywhere or largely negative")
+        if self.z.size > 1:
+            self._once = PchipInterpolator(self.z, self.nz.T / self.nz.max(axis=1)).antiderivative()
+            self._twice = self._once.antiderivative()
+        self.z.flags.writeable = self.nz.flags.writeable = False
+
+    @classmethod
+    def from_file(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        z_column: int | None = None,
+        nz_columns: Sequence[int] | None = None,
+        z_is: str | None = None,
+    ) -> Self:
+        """Read a text table of z followed by one column for each bin.
+
+        The options settle what a file leaves open, and an error asks for them when needed.
+
+        Args:
+            path: The file.
+            z_column: The column of z, counting from 1.
+            nz_columns: The columns of the bins; by default all after z.
+            z_is: "centres" (or sample points), "lower edges" or "upper edges" of the rows.
+        """
+        z, nz = read_nz(Path(path).expanduser(), z_column, nz_columns, z_is)
+        try:
+            return cls(z, nz)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+
+    @property
+    def n_bins(self) -> int:
+        """The number of tomographic bins."""
+        return len(self.nz)
+
+    def share_beyond(self, z: Floats) -> Floats:
+        """The share of each bin's sources that lie behind ``z``, as [bin, z]."""
+        if self.z.size == 1:
+            return np.tile(z < self.z[0], (self.n_bins, 1)).astype(float)
+        return 1 - (self._once(np.clip(z, self.z[0], self.z[-1])) / self._once(self.z[-1])).T
+
+    def mean_share_beyond(self, edges: Floats) -> Floats:
+        """`share_beyond` averaged between consecutive ``edges``."""
+        before = np.tile(np.maximum(edges - self.z[-1], 0), (self.n_bins, 1))
+        if self.z.size > 1:
+            inside = np.clip(edges, self.z[0], self.z[-1])
+            before += (self._twice(inside) / self._once(self.z[-1])).T
+        return 1 - np.diff(before) / np.diff(edges)
+
+    def depth(self, tail: float) -> float:
+        """The redshift behind which no bin has more than the share ``tail`` of its sources."""
+        heavy = np.abs(self.share_beyond(self.z)).max(axis=0) > tail
+        return float(self.z[np.flatnonzero(heavy)[-1] + 1 if heavy.any() else 0])

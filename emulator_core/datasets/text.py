@@ -1,0 +1,72 @@
+"""Tables of numbers in text files, as people save and type them."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from emulator_core.arrays import Floats
+from emulator_core.errors import InputError
+
+MAX_BYTES = 2**29
+
+
+class TextTable(NamedTuple):
+    """The numbers as [row, column], and the header's names if it has one for each column."""
+
+    values: Floats
+    names: tuple[str, ...] | None
+
+
+def _cells(line: str) -> list[str]:
+    """Split at semicolons, tabs, commas or spaces; beside another separator, commas are decimal."""
+    line = line.replace('"', "").replace("\N{MINUS SIGN}", "-")
+    if ";" in line or ("\t" in line and not re.search(r",\s", line)):
+        cells = re.split(r";" if ";" in line else r"\s+", line.strip().replace(",", "."))
+    elif "," in line and re.search(r"[^,\s]\s+[^,\s]", line) and not re.search(r",\s|\s,", line):
+        cells = line.replace(",", ".").split()
+    else:
+        cells = re.split(r"\s*,\s*|\s+", line.strip())
+    cells = [cell.strip() for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _number(cell: str) -> float | None:
+    try:
+        return float(cell)
+    except ValueError:
+        fortran = re.fullmatch(r"([-+]?[\d.]+)[dD]([-+]?\d+)", cell)
+        return float(f"{fortran[1]}e{fortran[2]}") if fortran else None
+
+
+def read_text_table(path: Path) -> TextTable:
+    """Read a table, passing over comments, empty rows, and text above the first row of numbers."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MAX_BYTES} bytes")
+        lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}") from error
+    rows: list[list[float | None]] = []
+    header = ""
+    for number, line in enumerate(lines, start=1):
+        cells = _cells(line.partition("#")[0])
+        row = [_number(cell) for cell in cells]
+        # A row that starts with a number is data, unless it reads as a sentence.
+        is_text = not row or (row[0] is None and cells[0] != "") or row.count(None) > len(row) / 2
+        if not rows and is_text:
+            header = line.lstrip("# ") if line.strip("#,; \t") else header
+        elif None in row:
+            cell = cells[row.index(None)]
+            raise InputError(f"{path}, line {number}: {cell!r:.40} is not a number")
+        elif row and rows and len(row) != len(rows[0]):
+            raise InputError(f"{path}, line {number}: {len(row)} columns, not {len(rows[0])}")
+        elif row:
+            rows.append(row)
+    if not rows:
+        raise InputError(f"{path} holds no rows of numbers; it must be a table in UTF-8 text")
+    names = tuple(name.lower() for name in _cells(header))
+    return TextTable(np.array(rows, dtype=float), names if len(names) == len(rows[0]) else None)

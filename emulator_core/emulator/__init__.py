@@ -1,0 +1,1 @@
+"""Neural networks: their file, their training, and the responses made from them."""

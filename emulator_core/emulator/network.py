@@ -1,0 +1,131 @@
+"""A small dense network, and its file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from emulator_core.archive import read_archive, write_archive
+from emulator_core.arrays import Array, ArrayLike, Floats
+from emulator_core.errors import InputError
+from emulator_core.numerics import matmul
+
+_FORMAT, _VERSION = "bcm-likelihood network", 1
+_SCALINGS = ("input_mean", "input_scale", "output_mean", "output_scale")
+
+
+class Layer(NamedTuple):
+    """u = x @ weight + bias, then u [beta + (1 - beta) sigmoid(alpha u)] unless it is the last.
+
+    The activation is that of Alsing et al. (2020), which CosmoPower and the paper use.
+    """
+
+    weight: Array
+    bias: Array
+    alpha: Array
+    beta: Array
+
+
+def forward(layers: Sequence[Layer], x: Array) -> jax.Array:
+    """Pass standardised inputs ``x[point, input]`` through ``layers``."""
+    return _after_first_product(layers, matmul(x, layers[0].weight))
+
+
+def _after_first_product(layers: Sequence[Layer], product: jax.Array) -> jax.Array:
+    for layer, following in pairwise(layers):
+        u = product + layer.bias
+        x = u * (layer.beta + (1 - layer.beta) * jax.nn.sigmoid(layer.alpha * u))
+        product = matmul(x, following.weight)
+    return product + layers[-1].bias
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """Weights in float32, with what is needed to use them and to judge them.
+
+    Attributes:
+        quantity: What the output is.
+        inputs: The names of the inputs, in order.
+        bounds: (low, high) of each quantity over which the network may be used.
+        accuracy: Percentiles of the relative error on held-out nodes.
+        provenance: How the network was made.
+    """
+
+    quantity: str
+    inputs: tuple[str, ...]
+    layers: tuple[Layer, ...]
+    input_mean: Floats
+    input_scale: Floats
+    output_mean: Floats
+    output_scale: Floats
+    bounds: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    accuracy: Mapping[str, Any] = field(default_factory=dict)
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not all(np.isfinite(array).all() for array in self._arrays().values()):
+            raise InputError("the weights are not all finite")
+        width = len(self.inputs)
+        expected = {"input_mean": (width,), "input_scale": (width,)}
+        for index, layer in enumerate(self.layers):
+            expected[f"weight_{index}"] = (width, layer.bias.size)
+            width = layer.bias.size
+            expected |= {f"{name}_{index}": (width,) for name in Layer._fields[1:]}
+        expected |= {"output_mean": (width,), "output_scale": (width,)}
+        for name, array in self._arrays().items():
+            if array.shape != expected[name]:
+                raise InputError(f"{name} has shape {array.shape} instead of {expected[name]}")
+
+    def __call__(self, inputs: Mapping[str, ArrayLike]) -> jax.Array:
+        """The outputs along a last axis, for ``inputs`` that broadcast against each other."""
+        # Inputs of one shape enter the first layer together, so constants are not repeated.
+        groups: dict[tuple[int, ...], list[int]] = {}
+        for index, name in enumerate(self.inputs):
+            groups.setdefault(np.shape(inputs[name]), []).append(index)
+        product = jnp.zeros((), jnp.float32)
+        for shape, group in groups.items():
+            x = [(inputs[self.inputs[i]] - self.input_mean[i]) / self.input_scale[i] for i in group]
+            columns = jnp.stack(x, dtype=jnp.float32).reshape(len(group), -1)
+            product += matmul(columns.T, self.layers[0].weight[np.array(group)]).reshape(*shape, -1)
+        y = _after_first_product(self.layers, product.reshape(-1, product.shape[-1]))
+        return (
+            y.reshape(*product.shape[:-1], -1).astype(float) * self.output_scale + self.output_mean
+        )
+
+    def _arrays(self) -> dict[str, Array]:
+        return {name: getattr(self, name) for name in _SCALINGS} | {
+            f"{name}_{index}": array
+            for index, layer in enumerate(self.layers)
+            for name, array in layer._asdict().items()
+        }
+
+    def save(self, path: Path) -> None:
+        """Write the network as plain arrays."""
+        names = ("quantity", "inputs", "bounds", "accuracy", "provenance")
+        header = {name: getattr(self, name) for name in names} | {"layers": len(self.layers)}
+        write_archive(path, _FORMAT, _VERSION, header, self._arrays())
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """Read a file that `save` wrote."""
+        with read_archive(path, _FORMAT, _VERSION) as (header, arrays):
+            return cls(
+                quantity=header["quantity"],
+                inputs=tuple(header["inputs"]),
+                layers=tuple(
+                    Layer(*(arrays[f"{name}_{index}"].astype(np.float32) for name in Layer._fields))
+                    for index in range(header["layers"])
+                ),
+                **{name: arrays[name].astype(np.float64) for name in _SCALINGS},
+                bounds={
+                    name: (float(low), float(high))
+                    for name, (low, high) in dict(header["bounds"]).items()
+                },
+                accuracy=header["accuracy"],
+                provenance=header["provenance"],
+            )

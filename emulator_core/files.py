@@ -1,0 +1,29 @@
+"""Writing files so that a reader never meets half of one."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from emulator_core.errors import InputError
+
+
+def prepare_output(path: Path, *, force: bool) -> Path:
+    """Make the folder of ``path`` before long work starts; refuse to replace a file unasked."""
+    if path.exists() and not force:
+        raise InputError(f"{path} exists; pass --force to replace it")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Open a scratch file that takes the place of ``path`` once it is complete."""
+    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        with scratch.open("wb") as file:
+            yield file
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Limber projection of the matter spectra to weak-lensing statistics."""

@@ -1,0 +1,134 @@
+"""The lensing and alignment kernels of the source bins, on a fine grid in sqrt(z)."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from emulator_core.arrays import Array
+from emulator_core.checks import Checks, Limit, check_scalars, limits
+from emulator_core.cosmology.background import HUBBLE_DISTANCE, comoving_distance
+from emulator_core.cosmology.grids import Z_MAX_DISTANCE, epoch_position
+from emulator_core.datasets.sources import Sources
+from emulator_core.errors import InputError
+from emulator_core.lensing.systematics import Systematics
+from emulator_core.matter import Universe
+from emulator_core.numerics import lookup, lookup_columns
+
+#: C1 rho_crit of Bridle & King (2007).
+_ALIGNMENT_CONSTANT = 0.013877
+#: Lenses end where this share of the sources is left, plus room for photo-z shifts.
+_TAIL, _ROOM = 1e-3, 0.15
+#: A larger share of sources behind the model's last redshift is refused.
+_MOST_BEYOND = 0.01
+_CELLS = 512
+
+_REASON = "the range of the systematics"
+_SHIFT, _CALIBRATION = Limit("dz", -0.3, 0.3, _REASON), Limit("m", -0.5, 0.5, _REASON)
+SYSTEMATICS_LIMITS = (
+    _SHIFT,
+    _CALIBRATION,
+    *limits({"A_ia": (-50, 50), "alpha_ia": (-20, 20), "z_pivot": (0, 5)}, _REASON),
+)
+_NO_ALIGNMENTS = Limit("A_ia", 0, 0, "as alignments of a single source plane are undefined")
+_LOST = Limit(
+    "the lensing efficiency at the last lens",
+    -1,
+    0.05,
+    "as dz moves sources too far past the end of their table; pad n(z) with zeros",
+)
+
+
+class Geometry(NamedTuple):
+    """What the kernels need of a cosmology."""
+
+    chi: Array  # in Mpc/h at the edges and middles of the fine cells, in turn
+    Omega_m: Array
+    growth: Array  # in the middle of the cells that hold lenses
+
+
+def _last_lens(sources: Sources, limit: Limit) -> float:
+    beyond = sources.share_beyond(np.array([limit.high, Z_MAX_DISTANCE]))
+    for end, shares, most in zip(
+        (limit.high, Z_MAX_DISTANCE), beyond.T, (_MOST_BEYOND, 1e-6), strict=True
+    ):
+        if shares.max() > most:
+            raise InputError(
+                f"{shares.max():.2%} of the sources of bin {shares.argmax() + 1} lie beyond "
+                f"z = {end:g}, and z = {limit.high:g} ends {limit.reason}"
+            )
+    return min(sources.depth(_TAIL) + _ROOM, float(sources.z[-1]), limit.high)
+
+
+class Kernels:
+    """Eq. 18 of the paper for every source bin, with the survey's systematics.
+
+    Args:
+        sources: The source bins.
+        limit: The redshifts at which spectra are available.
+        accuracy: A factor on the number of cells.
+
+    Attributes:
+        top: sqrt(z) of the last lens.
+        cells: The number of cells up to there. More follow, to the last source.
+        depth_ratio: ``top`` over sqrt(z) of the nearest bin's median source.
+    """
+
+    def __init__(self, sources: Sources, limit: Limit, accuracy: float) -> None:
+        self.top = float(np.sqrt(_last_lens(sources, limit)))
+        self.cells = cells = int(_CELLS * accuracy)
+        self._step = self.top / cells
+        farthest = min(sources.depth(1e-9) + _SHIFT.high, Z_MAX_DISTANCE)
+        halves = np.arange(2 * max(int(np.sqrt(farthest) / self._step), cells + 1) + 1)
+        self._fine_z = (halves * self._step / 2) ** 2
+        edges, self._middles = self._fine_z[::2], self._fine_z[1::2]
+        shares = -np.diff(sources.share_beyond(edges))
+        self._behind = sources.mean_share_beyond(edges)
+        self._density = shares / np.diff(edges)
+        self._cell_dz = np.diff(edges)[:cells]
+        self._is_plane = shares.max() > 0.15 / accuracy or sources.z.size == 1
+        self.depth_ratio = cells / max((self._behind > 0.5).sum(axis=1).min(), cells / 10)
+
+    def geometry(self, universe: Universe) -> Geometry:
+        """Distances and growth on this survey's grids."""
+        ln_growth = jnp.log(universe.linear.sigma8 / universe.linear.sigma8[0])
+        return Geometry(
+            chi=comoving_distance(self._fine_z, universe.distances),
+            Omega_m=jnp.asarray(universe.cosmo.Omega_m),
+            growth=jnp.exp(lookup(ln_growth, epoch_position(self._middles[: self.cells]))),
+        )
+
+    def _shifted(self, dz: Array) -> tuple[jax.Array, jax.Array]:
+        """The share of sources behind each cell and their density, renormalised to z > 0."""
+        z = self._middles[:, None] - dz
+        position = jnp.sqrt(jnp.maximum(z, 1e-12)) / self._step - 0.5
+        position = jnp.minimum(position, len(self._middles) - 1)
+        behind = lookup_columns(self._behind.T, position)
+        density = jnp.where(z > 0, lookup_columns(self._density.T, position), 0)
+        return (behind / behind[0]).T, (density / behind[0]).T
+
+    def __call__(self, geometry: Geometry, systematics: Systematics) -> tuple[jax.Array, Checks]:
+        """q[bin, cell] in h/Mpc: (1 + m) [g chi / a - A_ia C1 rho_crit Omega_m n(chi) / D].
+
+        g / (3 Omega_m H0^2 / 2 c^2) = Int dchi' n(chi') (1 - chi / chi'), which by parts is
+        chi Int dchi' / chi'^2 times the share of sources behind chi'.
+        """
+        n_bins, lenses = len(self._behind), slice(self.cells)
+        behind, density = self._shifted(jnp.broadcast_to(systematics.dz, (n_bins,)))
+        chi, far, near = geometry.chi[1::2], geometry.chi[2::2], geometry.chi[:-1:2]
+        across = behind[:, 1:] * (far - near)[1:] / (far * near)[1:]
+        farther = jnp.pad(jax.lax.cumsum(across, axis=1, reverse=True), ((0, 0), (0, 1)))
+        efficiency = chi * farther + behind * (far - chi) / far
+
+        one_plus_z = 1 + self._middles[lenses]
+        lensing = 1.5 / HUBBLE_DISTANCE**2 * (efficiency * chi)[:, lenses] * one_plus_z
+        evolution = jnp.exp(systematics.alpha_ia * jnp.log(one_plus_z / (1 + systematics.z_pivot)))
+        amplitude = systematics.A_ia * _ALIGNMENT_CONSTANT * evolution / geometry.growth
+        alignment = amplitude * density[:, lenses] * self._cell_dz / (far - near)[lenses]
+        q = jnp.reshape(1 + systematics.m, (-1, 1)) * geometry.Omega_m * (lensing - alignment)
+
+        checks = _SHIFT.check(systematics.dz) + _CALIBRATION.check(systematics.m)
+        scalars = SYSTEMATICS_LIMITS[2:] + ((_NO_ALIGNMENTS,) if self._is_plane else ())
+        checks += check_scalars(scalars, systematics.numbers())
+        return q, checks + _LOST.check(efficiency[:, self.cells])

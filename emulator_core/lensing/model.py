@@ -1,0 +1,218 @@
+"""From parameters to a survey's data vector."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+
+from emulator_core.arrays import Array, is_traced
+from emulator_core.baryons.parameters import Baryons
+from emulator_core.checks import Checks, check_finite
+from emulator_core.cosmology.background import comoving_distance
+from emulator_core.cosmology.bihalofit import check_large_scales
+from emulator_core.cosmology.epochs import check_redshift
+from emulator_core.cosmology.parameters import Cosmology
+from emulator_core.datasets.rows import STATISTICS, Row, all_rows, check_rows
+from emulator_core.datasets.sources import Sources
+from emulator_core.emulator.loading import ResponseSource, load_response
+from emulator_core.errors import InputError
+from emulator_core.execution import run_checked
+from emulator_core.lensing.kernels import Geometry, Kernels
+from emulator_core.lensing.line_of_sight import LineOfSight
+from emulator_core.lensing.prediction import Layout, Prediction
+from emulator_core.lensing.second_order import SecondOrder
+from emulator_core.lensing.spectra import AngularSpectra
+from emulator_core.lensing.systematics import Systematics
+from emulator_core.lensing.third_order import ThirdOrder
+from emulator_core.matter import tabulate
+from emulator_core.numerics import matmul
+
+#: Beyond this accuracy the integrals change by less than 1e-4.
+CONVERGED = 3.0
+_ACCURACY_RANGE = (0.5, 4.0)
+
+
+class Stage(NamedTuple):
+    """An unfinished prediction, which a sampler may keep while later parameters change."""
+
+    cosmo: Cosmology
+    geometry: Geometry
+    chi: dict[int, Array]  # of the redshift nodes of each order, in Mpc/h
+    arrays: dict[int, Array]  # likewise, with those nodes on the last axis
+    valid: Array
+    response: str | None = None
+
+
+class _Order(NamedTuple):
+    """The rows of second or of third order."""
+
+    integral: SecondOrder | ThirdOrder
+    sight: LineOfSight
+    bins: NDArray[np.intp]  # the distinct combinations, counted from 0
+    index: NDArray[np.intp]  # of each row in the flattened [scales, bins]
+
+
+def _plan(
+    rows: Sequence[Row], order: int, kernels: Kernels, accuracy: float, nside: int | None
+) -> _Order:
+    # Limber's integrand is symmetric in the bins and the filter in the radii, each on its own.
+    keys = [(row.statistic, tuple(sorted(row.scales))) for row in rows]
+    scales = {key: index for index, key in enumerate(dict.fromkeys(keys))}
+    bins, column = np.unique(np.sort([row.bins for row in rows]) - 1, axis=0, return_inverse=True)
+    index = np.array([scales[key] for key in keys]) * len(bins) + column.ravel()
+    if order == 2:
+        second = SecondOrder(list(scales), accuracy, nside)
+        return _Order(second, LineOfSight(kernels, second.refinement), bins, index)
+    third = ThirdOrder([radii for _, radii in scales], accuracy, nside)
+    return _Order(third, LineOfSight(kernels, accuracy), bins, index)
+
+
+class LensingModel:
+    """Weak-lensing statistics on the flat sky in the Limber approximation.
+
+    Everything that depends only on the survey is computed here, once. All scales are in arcmin.
+
+    Args:
+        sources: The source bins. Every combination of them is predicted.
+        xi_kappa: The edges of the angular bins, over whose area xi_kappa is averaged.
+        xi_plus: Likewise for xi+.
+        xi_minus: Likewise for xi-.
+        map2: The aperture radii of Map2.
+        map3: The aperture radii of Map3; all triples are predicted.
+        rows: Exactly the values to predict, instead of the five options above.
+        nside: For statistics measured on HEALPix maps, applies their pixel window.
+        response: The source of S and R; see `load_response`.
+        accuracy: A factor on the density of all nodes, from 0.5 to 4; 3 is converged.
+    """
+
+    def __init__(
+        self,
+        sources: Sources,
+        *,
+        xi_kappa: Any = None,
+        xi_plus: Any = None,
+        xi_minus: Any = None,
+        map2: Any = None,
+        map3: Any = None,
+        rows: Sequence[Row] | None = None,
+        nside: int | None = None,
+        response: ResponseSource = "halo",
+        accuracy: float = 1.0,
+    ) -> None:
+        if not isinstance(sources, Sources):
+            raise InputError(f"Expected Sources, not {type(sources).__name__}")
+        if not (
+            isinstance(accuracy, int | float)
+            and _ACCURACY_RANGE[0] <= accuracy <= _ACCURACY_RANGE[1]
+        ):
+            raise InputError(f"accuracy = {accuracy!r} is outside {list(_ACCURACY_RANGE)}")
+        scales = dict(zip(STATISTICS, (xi_kappa, xi_plus, xi_minus, map2, map3), strict=True))
+        if rows is not None and any(value is not None for value in scales.values()):
+            raise InputError("Give either rows or the scales of the statistics, not both")
+        self.sources, self.accuracy, self.response = sources, accuracy, load_response(response)
+        self.rows = all_rows(sources.n_bins, scales) if rows is None else tuple(rows)
+        check_rows(self.rows, sources.n_bins)
+
+        self._kernels = Kernels(sources, self.response.redshifts, accuracy)
+        orders = np.array([len(row.bins) for row in self.rows])
+        self._orders = {
+            order: _plan(
+                [row for row in self.rows if len(row.bins) == order],
+                order,
+                self._kernels,
+                accuracy,
+                nside,
+            )
+            for order in np.unique(orders).tolist()
+        }
+        self._layout = Layout(self.rows)
+        self._position = np.argsort(np.argsort(orders, kind="stable"))
+        self._gravity, self._correct, self._project = map(
+            jax.jit, (self._trace_gravity, self._trace_correct, self._trace_project)
+        )
+
+    @property
+    def z_max(self) -> float:
+        """The redshift that a `LinearTable` must reach."""
+        return self._kernels.top**2
+
+    @cached_property
+    def spectra(self) -> AngularSpectra:
+        """C_ell and B_kappa of the same sources at any multipoles."""
+        return AngularSpectra(self.sources, self.response, self.accuracy)
+
+    def predict(
+        self,
+        cosmo: Cosmology,
+        baryons: Baryons | None = None,
+        systematics: Systematics | None = None,
+    ) -> Prediction:
+        """The statistics; ``baryons=None`` is gravity only. Works under jit, grad and vmap."""
+        return self.project(self.correct(self.gravity(cosmo), baryons), systematics)
+
+    def gravity(self, cosmo: Cosmology) -> Stage:
+        """The first and slowest step of `predict`: Halofit and BiHalofit at all nodes."""
+        results, checks = run_checked(self._gravity, Cosmology.expect(cosmo))
+        return Stage(cosmo, *results, valid=checks.valid)
+
+    def correct(self, gravity: Stage, baryons: Baryons | None) -> Stage:
+        """The second step: apply S and R, and integrate over the multipoles."""
+        feedback = None if baryons is None else (gravity.cosmo, Baryons.expect(baryons))
+        arrays, checks = run_checked(self._correct, gravity.chi, gravity.arrays, feedback)
+        name = None if baryons is None else self.response.name
+        return gravity._replace(arrays=arrays, valid=gravity.valid & checks.valid, response=name)
+
+    def project(self, corrected: Stage, systematics: Systematics | None = None) -> Prediction:
+        """The last step: integrate along the line of sight."""
+        systematics = Systematics.for_bins(systematics, self.sources.n_bins)
+        vector, checks = run_checked(self._project, *corrected[1:4], systematics)
+        valid = corrected.valid & checks.valid
+        if is_traced(valid):
+            vector = jnp.where(valid, vector, jnp.nan)
+        return Prediction(vector, valid, self._layout, corrected.response)
+
+    def _trace_gravity(self, cosmo: Cosmology) -> tuple[Any, Checks]:
+        universe = tabulate(cosmo)
+        chi, spectra, checks = {}, {}, universe.checks
+        for n, order in self._orders.items():
+            z = order.sight.z
+            epochs, chi[n] = universe.at(z), comoving_distance(z, universe.distances)
+            spectra[n] = order.integral.gravity(chi[n], epochs, cosmo)
+            checks += check_redshift(z[-1], cosmo) + epochs.check_scale()
+            checks += check_large_scales(epochs, cosmo) if n == 3 else Checks.none()
+        return (self._kernels.geometry(universe), chi, spectra), checks
+
+    def _trace_correct(
+        self,
+        chi: dict[int, Array],
+        spectra: dict[int, Array],
+        feedback: tuple[Cosmology, Baryons] | None,
+    ) -> tuple[dict[int, Array], Checks]:
+        integrals, checks = {}, Checks.none()
+        for n, order in self._orders.items():
+            spectrum = spectra[n]
+            if feedback is not None:
+                point, in_range = self.response.prepare(order.sight.z, *feedback)
+                spectrum *= order.integral.correction(chi[n], self.response, point)
+                checks += in_range
+            integrals[n] = order.integral.integrate(spectrum)
+        return integrals, checks
+
+    def _trace_project(
+        self,
+        geometry: Geometry,
+        chi: dict[int, Array],
+        integrals: dict[int, Array],
+        systematics: Systematics,
+    ) -> tuple[Array, Checks]:
+        q, checks = self._kernels(geometry, systematics)
+        parts = []
+        for n, order in self._orders.items():
+            weights = order.sight.weights(chi[n], geometry, q, order.bins)
+            parts.append(matmul(integrals[n], weights.T).ravel()[order.index])
+        vector = jnp.concatenate(parts)[self._position]
+        return vector, checks + check_finite("the data vector", vector)

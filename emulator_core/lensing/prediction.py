@@ -1,0 +1,46 @@
+"""The result of a lensing model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import jax
+import numpy as np
+
+from emulator_core.arrays import Array
+from emulator_core.datasets.rows import STATISTICS, Row
+
+
+class Layout:
+    """Where each statistic lies in a data vector."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        names = np.array([row.statistic for row in rows])
+        self.index = {name: np.flatnonzero(names == name) for name in STATISTICS}
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Prediction:
+    """A data vector, and its statistics in the same order; one that was not asked for is empty.
+
+    Attributes:
+        vector: One value for each of the model's rows.
+        valid: Under jit, grad or vmap a point outside the model's range cannot raise. There this
+            is False and the values are NaN.
+        response: The name of the source of S and R, or None for gravity only.
+    """
+
+    vector: Array
+    valid: Array
+    layout: Layout = field(repr=False, metadata={"static": True})
+    response: str | None = field(metadata={"static": True})
+
+    def statistic(self, name: str) -> Array:
+        """The values of one statistic."""
+        return self.vector[..., self.layout.index[name]]
+
+    xi_kappa = property(lambda self: self.statistic("xi_kappa"), doc="xi_kappa (Eq. 23).")
+    xi_plus = property(lambda self: self.statistic("xi_plus"), doc="xi+ of the shear.")
+    xi_minus = property(lambda self: self.statistic("xi_minus"), doc="xi- of the shear.")
+    map2 = property(lambda self: self.statistic("map2"), doc="Map2 (Eq. 21).")
+    map3 = property(lambda self: self.statistic("map3"), doc="Map3 (Eq. 22).")

@@ -1,0 +1,53 @@
+"""The triangles at which B and R are evaluated, and their weights in Map3."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from emulator_core.arrays import Array
+from emulator_core.cosmology.bihalofit import bihalofit, leg
+from emulator_core.cosmology.epochs import Epochs
+from emulator_core.cosmology.parameters import Cosmology
+from emulator_core.emulator.response import Point, Response
+from emulator_core.lensing.pixel_window import pixel_window
+from emulator_core.lensing.triangle_grid import Resolution, TriangleGrid, map3_filters
+from emulator_core.numerics import matmul
+
+_FOR_B = Resolution(per_ln_ell=6.0, per_ln_u=2.0, above_corner=4, angles=4)
+_FOR_R = Resolution(per_ln_ell=2.0, per_ln_u=1.5, above_corner=2, angles=2)
+
+
+class ThirdOrder:
+    """Map3 for every triple of radii, from one evaluation of B((ell + 1/2) / chi)."""
+
+    def __init__(
+        self, radii: Sequence[tuple[float, ...]], accuracy: float, nside: int | None
+    ) -> None:
+        fine, coarse = (TriangleGrid.covering(radii, x, accuracy) for x in (_FOR_B, _FOR_R))
+        sides, measure = fine.triangles()
+        self._weights = (
+            map3_filters(radii, sides) * measure * pixel_window(sides, nside).prod(axis=0)
+        )
+        # As [ell1, angle-independent u, angle], so that each distinct side is evaluated once.
+        first, second, third = (sides + 0.5).reshape(3, len(fine.ln_ell), -1, len(fine.angle[0]), 1)
+        self._sides = first[:, :1, :1], second, third[:, :, :1]
+        self._coarse_sides = (coarse.triangles()[0] + 0.5)[..., None]
+        self._along_ell, self._along_shape = coarse.interpolation(fine)
+
+    def gravity(self, chi: Array, epochs: Epochs, cosmo: Cosmology) -> jax.Array:
+        """BiHalofit's B[triangle, z] in (Mpc/h)^6."""
+        legs = tuple(leg(np.log(side) - jnp.log(chi), epochs) for side in self._sides)
+        return bihalofit(self._sides, legs, epochs, cosmo).reshape(-1, len(chi))
+
+    def correction(self, chi: Array, response: Response, point: Point) -> jax.Array:
+        """R[triangle, z], which is smoother than B and so is evaluated at fewer triangles."""
+        longest, middle, shortest = self._coarse_sides / chi
+        coarse = response.bispectrum_at((longest, middle, shortest), point)
+        shaped = matmul(self._along_shape, coarse.reshape(self._along_ell.shape[1], -1, len(chi)))
+        return matmul(self._along_ell, shaped.reshape(len(shaped), -1)).reshape(-1, len(chi))
+
+    def integrate(self, spectrum: Array) -> jax.Array:
+        """The integral of Eq. 22 over B, as [triple, z]."""
+        return matmul(self._weights, spectrum)

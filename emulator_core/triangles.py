@@ -1,0 +1,58 @@
+"""The geometry of three wavevectors that add up to zero."""
+
+from typing import TypeAlias
+
+import jax.numpy as jnp
+
+from emulator_core.arrays import Array
+from emulator_core.checks import Checks, Limit
+
+#: Longest, middle and shortest side.
+Sides: TypeAlias = tuple[Array, Array, Array]
+
+# The margin admits flat triangles whose sides were rounded to single precision.
+_CLOSURE = Limit(
+    "the longest side over the sum of the other two",
+    0,
+    1 + 1e-6,
+    "so the triangle is open",
+    ("k1", "k2", "k3"),
+)
+
+
+def descending(k1: Array, k2: Array, k3: Array) -> Sides:
+    """Sort the sides of each triangle."""
+    # At a tie, maximum and minimum share the gradient evenly, which keeps it symmetric.
+    high, low = jnp.maximum(k1, k2), jnp.minimum(k1, k2)
+    return jnp.maximum(high, k3), jnp.maximum(low, jnp.minimum(high, k3)), jnp.minimum(low, k3)
+
+
+def check_triangles(k1: Array, k2: Array, k3: Array, side: Limit) -> Checks:
+    """Check that each side is within the limit ``side`` and that the triangle closes."""
+    longest, middle, shortest = descending(k1, k2, k3)
+    ratio = jnp.where(longest > 0, longest / (middle + shortest), 0)
+    return side.check(jnp.stack([shortest, longest])) + _CLOSURE.check(ratio, k1, k2, k3)
+
+
+def flatness(sides: Sides) -> Array:
+    """(longest - middle) / shortest: 0 if the two long sides are equal, 1 for a flat triangle."""
+    longest, middle, shortest = sides
+    return jnp.minimum((longest - middle) / (shortest + 1e-15), 1)
+
+
+def second_order_kernels(sides: Sides) -> tuple[Array, Array, Array]:
+    """F2 = 5/7 + c (a/b + b/a) / 2 + 2 c^2 / 7 of the two sides a and b opposite each side.
+
+    c is the cosine between them, written so that squeezed triangles lose no digits.
+    """
+
+    def kernel(opposite: Array, a: Array, b: Array) -> Array:
+        cosine = ((opposite - a) * (opposite + a) - b**2) / (2 * a * b)
+        return 5 / 7 + cosine * (a / b + b / a) / 2 + 2 * cosine**2 / 7
+
+    longest, middle, shortest = sides
+    return (
+        kernel(longest, middle, shortest),
+        kernel(middle, longest, shortest),
+        kernel(shortest, longest, middle),
+    )

@@ -1,0 +1,1 @@
+"""Simulations and maps in, numbers out."""
