@@ -16,6 +16,7 @@ from emulator_core.arrays import Array, is_traced
 from emulator_core.datasets.covariance import cholesky_factor, whitening_matrix
 from emulator_core.datasets.dataset import DataSet
 from emulator_core.emulator.loading import ResponseSource
+from emulator_core.execution import run
 from emulator_core.lensing.prediction import Prediction
 from emulator_core.numerics import matmul
 
@@ -102,8 +103,11 @@ class Likelihood:
     def distance(self, prediction: Prediction) -> Array:
         """chi^2 of a prediction for the rows in use."""
         if is_traced(prediction):
-            residual = jnp.where(prediction.valid, prediction.vector - self.data.values, 0)
-            chi2 = jnp.sum(matmul(self._whitening, residual) ** 2)
-            return jnp.where(prediction.valid, chi2, jnp.inf)
+            return run(self._trace_distance, prediction)
         whitened = blas.dtrmv(self._whitening, prediction.vector - self.data.values, lower=True)
         return whitened @ whitened
+
+    def _trace_distance(self, prediction: Prediction) -> Array:
+        residual = jnp.where(prediction.valid, prediction.vector - self.data.values, 0)
+        chi2 = jnp.sum(matmul(self._whitening, residual) ** 2)
+        return jnp.where(prediction.valid, chi2, jnp.inf)

@@ -22,6 +22,11 @@ def shipped(name: str) -> Path:
     return Path(str(files("bcm_data") / name))
 
 
+def shipped_example(name: str) -> Path:
+    """The path of an example configuration."""
+    return Path(str(files("bcm_data.examples") / name))
+
+
 def write_archive(
     path: Path, kind: str, version: int, header: Mapping[str, Any], arrays: Mapping[str, Any]
 ) -> None:

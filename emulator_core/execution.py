@@ -1,11 +1,11 @@
 """Calling jitted physics from a host process whose JAX settings are not ours.
 
-Concrete calls run in float64 under a thread-local switch, raise when out of range, and return
-NumPy arrays. Traced calls run at the precision of the host's trace and never raise.
+The physics always runs in float64, under a thread-local switch. Concrete calls raise when out of
+range and return NumPy arrays. Traced calls never raise, and return the host's precision.
 """
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -15,6 +15,7 @@ import numpy as np
 from emulator_core.arrays import Array, as_floats, is_traced
 from emulator_core.checks import Checks
 from emulator_core.errors import InputError
+from emulator_core.float64 import in_float64
 
 Result = TypeVar("Result")
 
@@ -40,10 +41,32 @@ def run(function: Callable[..., Result], *arguments: Any) -> Result:
             "This process was forked from one that had already used JAX, which would hang. "
             "Use MPI, or a spawn pool: multiprocessing.get_context('spawn').Pool()."
         )
-    if is_traced(arguments):
-        return function(*arguments)
-    with jax.enable_x64(True), jax.core.eval_context():
-        return jax.tree.map(np.asarray, function(*arguments))
+    leaves, structure = jax.tree.flatten(arguments)
+    traced = [leaf for leaf in leaves if isinstance(leaf, jax.core.Tracer)]
+    result_structure = []
+
+    def flat(*values: Any) -> list[Any]:
+        given = iter(values)
+        wide = [_wide(next(given) if isinstance(x, jax.core.Tracer) else x) for x in leaves]
+        results, shape = jax.tree.flatten(function(*structure.unflatten(wide)))
+        result_structure.append(shape)
+        return results
+
+    results: Sequence[Any]
+    if not traced:
+        with jax.enable_x64(True), jax.core.eval_context():
+            results = [np.asarray(result) for result in flat()]
+    else:
+        results = flat(*traced) if jax.enable_x64.value else in_float64(flat, *traced)
+    return result_structure[0].unflatten(results)
+
+
+def _wide(leaf: Any) -> Any:
+    """Floats as float64. Arrays become new objects, which JAX cannot have met as float32."""
+    if isinstance(leaf, int | float):
+        return leaf
+    array = leaf if isinstance(leaf, jax.core.Tracer) else np.asarray(leaf).view()
+    return array.astype(np.float64) if array.dtype == np.float32 else array
 
 
 def run_checked(
@@ -86,8 +109,11 @@ def run_pointwise(
     if count == 0:
         return np.empty(shape)
     if is_traced(arrays, context):
-        flat = [jnp.broadcast_to(array, shape).ravel() for array in arrays]
-        return run_masked(function, *flat, *context).reshape(shape)
+
+        def whole(arrays: list[Array], *context: Any) -> tuple[Array, Checks]:
+            return function(*(jnp.broadcast_to(x, shape).ravel() for x in arrays), *context)
+
+        return run_masked(whole, arrays, *context).reshape(shape)
 
     columns = [np.broadcast_to(array, shape).reshape(-1) for array in arrays]
     size = next((size for size in block_sizes if count <= 4 * size), block_sizes[-1])

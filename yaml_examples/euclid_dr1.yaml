@@ -22,7 +22,7 @@ params:
   Omega_b:
     prior: {min: 0.04, max: 0.06}
     ref: {dist: norm, loc: 0.0486, scale: 0.0005}
-    proposal: 0.001
+    proposal: 0.002
     latex: \Omega_\mathrm{b}
   S8:
     prior: {min: 0.73, max: 0.90}
@@ -37,5 +37,8 @@ params:
 
 sampler:
   mcmc:
-    Rminus1_stop: 0.02
+    Rminus1_stop: 0.05
+    # The baryon parameters lie on a curved ridge, which takes many short steps.
+    proposal_scale: 1.3
+    oversample_power: 0.9
     seed: 1

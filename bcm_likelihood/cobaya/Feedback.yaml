@@ -9,25 +9,25 @@ params:
   log_mc:
     prior: {min: 10, max: 16}
     ref: {dist: norm, loc: 14, scale: 0.02}
-    proposal: 0.05
+    proposal: 0.1
     latex: \log_{10} M_\mathrm{c}
   log_m1:
     prior: {min: 9, max: 13}
     ref: {dist: norm, loc: 11, scale: 0.02}
-    proposal: 0.1
+    proposal: 0.3
     latex: \log_{10} M_1
   log_beta:
     prior: {min: -1, max: 0.7}
     ref: {dist: norm, loc: -0.35, scale: 0.01}
-    proposal: 0.05
+    proposal: 0.1
     latex: \log_{10} \beta
   log_eta:
     prior: {min: -0.7, max: 0.2}
     ref: {dist: norm, loc: -0.35, scale: 0.01}
-    proposal: 0.02
+    proposal: 0.05
     latex: \log_{10} \eta
   log_theta_inn:
     prior: {min: -2, max: 0}
     ref: {dist: norm, loc: -1, scale: 0.01}
-    proposal: 0.05
+    proposal: 0.1
     latex: \log_{10} \theta_\mathrm{inn}

@@ -123,7 +123,7 @@ def halo_model_response(
     R is the ratio of the halo model's bispectra. The halo model lacks power between its one-
     and two-halo terms, so S = (P_baryons / P_gravity)^(P_gravity / P_Halofit), which is
     1 + (P_baryons - P_gravity) / P_Halofit to first order and stays positive. ``cosmo`` stands
-    for cold matter. Call it through `run`, as it needs float64.
+    for cold matter. Call it through `run`.
     """
     linear = analytic_spectrum(cosmo)
     epoch = epochs_at(jnp.reshape(z, 1), cosmo, linear, nonlinear_scale(linear))

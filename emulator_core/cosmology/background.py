@@ -55,7 +55,7 @@ def distance_table(cosmo: Cosmology) -> jax.Array:
     own = HUBBLE_DISTANCE * matmul(np.exp(x) / expansion_rate(-x, cosmo), weights)
     if cosmo.linear is None or cosmo.linear.reduced_distance is None:
         return own
-    last = np.searchsorted(DISTANCE_EPOCHS, np.log1p(cosmo.linear.z_max))
+    last = np.searchsorted(DISTANCE_EPOCHS, np.log1p(cosmo.linear.z_max)) + 1
     return own * (cosmo.linear.reduced_distance / own)[np.minimum(np.arange(len(own)), last)]
 
 

@@ -62,8 +62,8 @@ def leg(ln_k: Array, epochs: Epochs) -> Leg:
 
 
 def _bounded_exp(x: Array) -> jax.Array:
-    """exp(x), kept where its square is a float32, so that gradients stay finite."""
-    return jnp.exp(jnp.clip(x, -40.0, 40.0))
+    """exp(x), kept from overflowing, so that gradients stay finite."""
+    return jnp.exp(jnp.clip(x, -100.0, 100.0))
 
 
 def _one_halo(sides: Sides, legs: tuple[Leg, ...], epochs: Epochs, cosmo: Cosmology) -> jax.Array:

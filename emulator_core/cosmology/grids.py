@@ -22,8 +22,8 @@ def epoch_position(z: ArrayLike) -> jax.Array:
 
 
 def _warp(ln_x: Array) -> Array:
-    v = (ln_x - np.log(25.0)) / 1.2
-    return 5 * ln_x + 70 * v / (1 + v * v) ** 0.5
+    v = (ln_x - np.log(17.0)) / 1.4
+    return 5 * ln_x + 90 * v / (1 + v * v) ** 0.5
 
 
 def _wavenumber_nodes() -> tuple[Floats, float]:
@@ -33,7 +33,7 @@ def _wavenumber_nodes() -> tuple[Floats, float]:
 
 
 #: ln(k r_s), with r_s the sound horizon, so that the baryon wiggles of all cosmologies line up.
-#: The step is 0.2 far from the wiggles and 0.016 among them.
+#: The step is 0.2 far from the wiggles and 0.015 among them.
 LN_X, _FIRST = _wavenumber_nodes()
 #: Trapezoid weights in ln k.
 LN_X_WEIGHTS = 2e-4 / np.asarray(_warp(LN_X + 1e-4) - _warp(LN_X - 1e-4))

@@ -22,7 +22,7 @@ from emulator_core.numerics import lookup, matmul, spline_basis
 #: The network gives ln(P_CAMB / P_analytic) at these redshifts and nodes of `LN_X`. Beyond them,
 #: at k below 0.0002 or above 50 h/Mpc at the least, that ratio is held constant.
 NETWORK_Z = np.array([0.0, 0.1, 0.25, 0.45, 0.7, 1.0, 1.4, 1.9, 2.5, 3.2, 4.0, 5.0])
-NETWORK_NODES = np.flatnonzero((LN_X > np.log(0.03)) & (LN_X < np.log(1.5e4)))
+NETWORK_NODES = np.flatnonzero((np.log(0.03) < LN_X) & (np.log(1.5e4) > LN_X))
 
 _AMPLITUDE = limits({"sigma8": (0.1, 3.0)}, "the range of the matter spectra")
 _WITH_TABLE = limits(

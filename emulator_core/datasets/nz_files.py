@@ -40,8 +40,8 @@ def _columns(
 
 
 def _looks_like_edges(z: Floats, nz: Floats) -> bool:
-    """Whether a table from z = 0 is a histogram, whose first bin cannot be centred there."""
-    if z.size < 2 or z[0] != 0 or not np.allclose(np.diff(z), z[1], rtol=1e-3):
+    """Whether a coarse table from z = 0 is a histogram, whose first bin cannot be centred there."""
+    if z.size < 2 or z[0] != 0 or z[1] < 0.005 or not np.allclose(np.diff(z), z[1], rtol=1e-3):
         return False
     probabilities = np.allclose(nz.sum(axis=1), 1, atol=1e-3)
     return bool(probabilities or (z[1] >= 0.02 and (nz[:, 0] > 1e-3 * nz.max(axis=1)).any()))

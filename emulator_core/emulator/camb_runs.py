@@ -29,25 +29,37 @@ K_MAX = 55.0
 Run = dict[str, NDArray[np.float64]]
 
 
-def camb_run(point: Mapping[str, float]) -> Run:
-    """Linear spectra P[z, k] of total and cold matter in (Mpc/h)^3, with k in h/Mpc.
-
-    Neutrinos follow CAMB's defaults: N_eff = 3.044, and one species carries all of ``m_nu``.
-    """
+def _spectra(point: Mapping[str, float], k_max: float, per_e_fold: int) -> Run:
     camb = require("camb", "train")
     h = point["h"]
     settings = camb.CAMBparams(WantCls=False, Want_CMB=False, DoLensing=False)
     settings.set_cosmology(H0=100 * h, ombh2=point["Omega_b"] * h**2, mnu=point["m_nu"])
     settings.omch2 = (point["Omega_m"] - point["Omega_b"]) * h**2 - settings.omnuh2
     settings.set_dark_energy(w=point["w0"], wa=point["wa"], dark_energy_model="ppf")
-    settings.InitPower.set_params(As=point.get("A_s", A_S), ns=point.get("n_s", N_S))
-    settings.set_matter_power(redshifts=NETWORK_Z[::-1], kmax=K_MAX * h, silent=True)
+    settings.InitPower.set_params(As=A_S, ns=N_S)
+    settings.set_matter_power(NETWORK_Z[::-1], k_max * h, k_per_logint=per_e_fold, silent=True)
     results = camb.get_results(settings)
-    k, z, total = results.get_linear_matter_power_spectrum()
+    k, _, total = results.get_linear_matter_power_spectrum()
     cold = results.get_linear_matter_power_spectrum("delta_nonu", "delta_nonu")[2]
-    return {"k": k, "z": z, "total": total, "cold": cold} | {
-        name: np.asarray(point[name]) for name in BOX
-    }
+    return {"k": k, "total": total, "cold": cold}
+
+
+def _with_last_wiggles(run: Run, point: Mapping[str, float]) -> Run:
+    """CAMB's steps in k widen while strong wiggles still last, so cover those with a finer run."""
+    if point["Omega_b"] < 0.18 * point["Omega_m"]:
+        return run
+    fine = _spectra(point, k_max=0.9, per_e_fold=45)
+    beyond = run["k"] > 1.1 * fine["k"][-1]
+    return {name: np.concatenate([fine[name], run[name][..., beyond]], axis=-1) for name in fine}
+
+
+def camb_run(point: Mapping[str, float]) -> Run:
+    """Linear spectra P[z, k] of total and cold matter in (Mpc/h)^3, with k in h/Mpc.
+
+    Neutrinos follow CAMB's defaults: N_eff = 3.044, and one species carries all of ``m_nu``.
+    """
+    run = _with_last_wiggles(_spectra(point, K_MAX, per_e_fold=0), point)
+    return run | {name: np.asarray(point[name]) for name in BOX}
 
 
 def training_points(count: int) -> list[dict[str, float]]:

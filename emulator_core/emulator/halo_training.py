@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -69,7 +70,7 @@ FILES = tuple(f"halo/{name}.npz" for name in STATISTICS)
 
 def held_out_errors(name: str, network: Network, nodes: Nodes) -> Floats:
     """Network over halo model, minus 1, for the statistic ``name``."""
-    return run(STATISTICS[name].evaluate, network, nodes) / getattr(nodes, name) - 1
+    return run(partial(STATISTICS[name].evaluate, network), nodes) / getattr(nodes, name) - 1
 
 
 def train_halo(effort: float = 1.0) -> Iterator[Network]:

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy.interpolate import CubicSpline
+from scipy.ndimage import gaussian_filter1d
 
 from emulator_core.arrays import Array, Floats
 from emulator_core.cosmology.cold import cold_inputs, cold_sigma8
@@ -33,11 +34,10 @@ from emulator_core.execution import run
 
 FILES = ("linear_power.npz", "cold_sigma8.npz")
 TRAINING_RUNS, HELD_OUT_RUNS = 2048, 200
-LINEAR_RECIPE = Recipe(hidden=(128,) * 3, steps=150_000, batch=1024, tolerance=1e-3)
+LINEAR_RECIPE = Recipe(hidden=(128,) * 3, steps=400_000, batch=1024, tolerance=1e-3)
 COLD_RECIPE = Recipe(hidden=(16,) * 2, steps=20_000, batch=512, tolerance=1e-4, rate=1e-2)
 
 _BOUNDS = camb_runs.BOX | {"n_s": (0.85, 1.1)}
-_TEST_LN_K = np.linspace(np.log(1e-3), np.log(50.0), 1000)
 _EPOCHS = np.log1p(NETWORK_Z)
 
 
@@ -68,42 +68,54 @@ def _stack(cosmologies: list[Cosmology]) -> Cosmology:
 
 @jax.jit
 def _analytic(cosmo: Cosmology) -> tuple[Array, Array]:
-    ln_k = LN_X[NETWORK_NODES] - jnp.log(sound_horizon(cosmo))
+    ln_k = LN_X - jnp.log(sound_horizon(cosmo))
     return ln_k, np.log(camb_runs.A_S) + ln_analytic_power(ln_k, _EPOCHS, cosmo)
 
 
-def _correction(result: Run) -> Floats:
-    """ln(P_CAMB / P_analytic)[z, k] on the network's nodes; a straight line past CAMB's last k."""
-    ln_k, analytic = map(np.asarray, run(_analytic, _cosmology(result)))
-    ratio = _ln_power(result, "total", ln_k) - analytic
-    last = np.searchsorted(ln_k, np.log(result["k"][-1])) - 1
-    slope = (ratio[last] - ratio[last - 2]) / (ln_k[last] - ln_k[last - 2])
-    ratio[last:] = ratio[last] + np.outer(ln_k[last:] - ln_k[last], slope)
-    return ratio.T
+def _ratio(result: Run) -> Floats:
+    """P_CAMB / P_analytic as [z, k] on the network's nodes."""
+    ln_k, analytic = run(_analytic, _cosmology(result))
+    known = np.log(result["k"])
+    detrended = result["total"].T / np.exp(CubicSpline(ln_k, analytic)(known))
+    ln_k = ln_k[NETWORK_NODES]
+    # Past CAMB's last k, the last slope continues.
+    beyond = np.maximum(ln_k - known[-1], 0)
+    spline = CubicSpline(known, detrended)
+    return (spline(ln_k - beyond) + np.outer(beyond, spline(known[-1], 1))).T
 
 
 def linear_errors(network: Network, results: list[Run]) -> Floats:
-    """Each run's worst |P / P_CAMB - 1| at equal A_s, for 0.001 < k < 50 h/Mpc and z <= 5."""
+    """Each run's worst |P / P_CAMB - 1| at equal A_s, over CAMB's own k from 0.001 to 50 h/Mpc."""
 
     @jax.jit
-    def ln_power(cosmo: Cosmology) -> jax.Array:
+    def ln_power(cosmo: Cosmology, ln_k: Array) -> jax.Array:
         linear = linear_spectrum(cosmo, network)
         epochs = epochs_at(NETWORK_Z, cosmo, linear, nonlinear_scale(linear))
-        ln_k = _TEST_LN_K[:, None] + np.zeros_like(NETWORK_Z)
-        return epochs.ln_linear_power(ln_k) + jnp.log(camb_runs.A_S / linear.A_s)
+        at_sigma8 = epochs.ln_linear_power(ln_k[:, None] + np.zeros_like(NETWORK_Z))
+        return at_sigma8 + jnp.log(camb_runs.A_S / linear.A_s)
 
-    differences = [
-        run(ln_power, cosmo) - _ln_power(result, "total", _TEST_LN_K, float(cosmo.n_s))
-        for result, cosmo in _tilted(results, seed=1)
-    ]
-    return np.abs(np.expm1(differences)).max(axis=(1, 2))
+    errors = []
+    for result, cosmo in _tilted(results, seed=1):
+        k = result["k"]
+        ln_k = np.resize(np.log(k[(k > 1e-3) & (k < 50)]), 1024)  # One length compiles once.
+        difference = run(ln_power, cosmo, ln_k) - _ln_power(result, "total", ln_k, float(cosmo.n_s))
+        errors.append(np.abs(np.expm1(difference)).max())
+    return np.array(errors)
 
 
 def fit_linear(training: list[Run], held_out: list[Run], recipe: Recipe) -> Network:
-    """The network for ln(P_CAMB / P_analytic)."""
+    """The network for ln(P_CAMB / P_analytic).
+
+    Where baryons are over 60% of the cold matter, the troughs of the wiggles reach zero. They are
+    filled to 1% of their surroundings, and such runs count for less.
+    """
     inputs = run(network_inputs, _stack([_cosmology(result) for result in training]), _EPOCHS)
-    targets = np.stack([_correction(result) for result in training])
-    network = replace(train("ln P_CAMB / P_analytic", inputs, targets, recipe), bounds=_BOUNDS)
+    ratios = np.stack([_ratio(result) for result in training])
+    surroundings = gaussian_filter1d(ratios, 8, axis=-1)
+    targets = np.log(ratios**4 + (0.01 * surroundings) ** 4) / 4
+    weights = np.where((ratios / surroundings).min(axis=-1) < 0.1, 0.1, 1.0)
+    network = train("ln P_CAMB / P_analytic", inputs, targets, recipe, weights)
+    network = replace(network, bounds=_BOUNDS)
     accuracy = {"worst over k and z": percentiles(linear_errors(network, held_out))}
     return replace(network, accuracy=accuracy)
 

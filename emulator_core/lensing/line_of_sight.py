@@ -11,7 +11,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from emulator_core.arrays import Array
-from emulator_core.cosmology.background import HUBBLE_DISTANCE
 from emulator_core.lensing.kernels import Geometry, Kernels
 from emulator_core.numerics import gauss_legendre, matmul, polynomial_matrix
 
@@ -41,10 +40,9 @@ class LineOfSight:
             bins: For each combination, two or three indices into ``q``.
         """
         order, cells = bins.shape[1], q.shape[1]
-        # The factors of c / H0 keep the products well inside the range of float32.
-        scaled = q * HUBBLE_DISTANCE**2 / (geometry.chi[1::2][:cells] + _OFFSET)
+        scaled = q / (geometry.chi[1::2][:cells] + _OFFSET)
         product = jnp.diff(geometry.chi[::2])[:cells]
         for column in range(order):
             product = product * scaled[bins[:, column]]
         at_nodes = chi**2 * ((chi + _OFFSET) / chi**2) ** order
-        return matmul(product, self._projection) * at_nodes / HUBBLE_DISTANCE ** (2 * order)
+        return matmul(product, self._projection) * at_nodes

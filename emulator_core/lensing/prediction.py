@@ -37,7 +37,7 @@ class Prediction:
 
     def statistic(self, name: str) -> Array:
         """The values of one statistic."""
-        return self.vector[..., self.layout.index[name]]
+        return self.vector[..., self.layout.index[name].astype(np.int32)]
 
     xi_kappa = property(lambda self: self.statistic("xi_kappa"), doc="xi_kappa (Eq. 23).")
     xi_plus = property(lambda self: self.statistic("xi_plus"), doc="xi+ of the shear.")

@@ -16,7 +16,7 @@ from emulator_core.lensing.triangle_grid import Resolution, TriangleGrid, map3_f
 from emulator_core.numerics import matmul
 
 _FOR_B = Resolution(per_ln_ell=6.0, per_ln_u=2.0, above_corner=4, angles=4)
-_FOR_R = Resolution(per_ln_ell=2.0, per_ln_u=1.5, above_corner=2, angles=2)
+_FOR_R = Resolution(per_ln_ell=2.0, per_ln_u=1.5, above_corner=3, angles=2)
 
 
 class ThirdOrder:

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+CHAIN := chains/euclid_dr1
+
+.PHONY: forecast test lint benchmark
+
+# Resumes a chain that was interrupted. Delete chains/ to start again.
+forecast: $(VENV)/.has-cobaya
+	$(BIN)/cobaya-run yaml_examples/euclid_dr1.yaml --resume
+	$(BIN)/bcm summary $(CHAIN) --force
+
+test: $(VENV)/.has-dev
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: $(VENV)/.has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: $(VENV)/.has-benchmark
+	$(BIN)/python benchmarks/likelihood.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+.PRECIOUS: $(VENV)/.has-%
+$(VENV)/.has-%: setup.cfg | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@

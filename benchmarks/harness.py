@@ -1,0 +1,38 @@
+"""What the benchmarks share. Import it first: it pins the process to one core."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from itertools import cycle
+
+os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+
+import numpy as np
+
+from emulator_core import Baryons, Cosmology
+
+COSMOLOGY = {"Omega_m": 0.306, "Omega_b": 0.0486, "sigma8": 0.807, "h": 0.681, "n_s": 0.967}
+BARYONS = {"log_mc": 14, "log_m1": 11, "log_beta": -0.35, "log_eta": -0.35, "log_theta_inn": -1}
+
+
+def seconds(function: Callable[[], object], repeats: int) -> float:
+    """The median time of a call, after one call that warms caches and compiles."""
+    function()
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))
+
+
+def scattered(centre: dict[str, float]) -> Iterator[dict[str, float]]:
+    """Ever-changing parameters within 2% of ``centre``."""
+    rng = np.random.default_rng(0)
+    return cycle([{k: v * rng.uniform(0.98, 1.02) for k, v in centre.items()} for _ in range(997)])
+
+
+def points() -> Iterator[tuple[Cosmology, Baryons]]:
+    """Ever-changing points, each built anew as a sampler would."""
+    for cosmology, baryons in zip(scattered(COSMOLOGY), scattered(BARYONS), strict=True):
+        yield Cosmology(**cosmology), Baryons(**baryons)

@@ -1,0 +1,103 @@
+"""The Euclid likelihood beside fastnc's 35 gravity-only Map3 values, on one core."""
+
+import harness  # isort: skip
+
+import subprocess
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from itertools import combinations_with_replacement
+
+import numpy as np
+from cobaya import get_model
+from cobaya.yaml import yaml_load_file
+
+from bcm_likelihood import Likelihood
+from emulator_core import Baryons, Cosmology, LensingModel, MatterSpectra, Sources
+from emulator_core.archive import shipped_example
+
+RADII = (2, 4, 8, 16, 32)
+START_UP = f"""
+import resource, time
+start = time.perf_counter()
+from bcm_likelihood import Likelihood
+from emulator_core import Baryons, Cosmology
+likelihood = Likelihood.from_file("euclid_dr1")
+likelihood.log_likelihood(Cosmology(**{harness.COSMOLOGY}), Baryons(**{harness.BARYONS}))
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+print(f"Start-up to the first value: {{time.perf_counter() - start:.1f}} s, {{peak:.0f}} MB")
+"""
+
+
+def fastnc_map3(sources: Sources, matter: MatterSpectra) -> Callable[[], np.ndarray]:
+    """A function that does what fastnc repeats for each cosmology, given the linear spectrum."""
+    np.trapz = np.trapezoid  # fastnc uses the name that NumPy 2.4 removed.
+    import fastnc
+    from astropy.cosmology import wCDM
+
+    cosmo = matter.cosmo
+    background = wCDM(H0=100 * cosmo.h, Om0=cosmo.Omega_m, Ode0=1 - cosmo.Omega_m)
+    k, z = np.geomspace(1e-4, 1e3, 1000), np.linspace(0, 5, 100)
+    power, growth = matter.linear_power(k, 0), matter.growth(z)
+    bispectrum = fastnc.bispectrum.BispectrumHalofit({"Lmax": 30})
+    angles = (np.arange(40) + 0.5) * np.pi / 40
+    sides = np.radians(np.geomspace(0.2, 300, 40) / 60)
+    settings = {"Lmax": 30, "Mmax": 30, "t1": sides, "phi": angles, "projection": "cent"}
+    correlation = fastnc.fastnc.FastNaturalComponents(settings | {"cache": False}, verbose=False)
+    triples = list(combinations_with_replacement(RADII, 3))
+    by_shape = defaultdict(list)
+    for first, second, third in triples:
+        by_shape[second / first, third / first].append(first)
+
+    def map3() -> np.ndarray:
+        bispectrum.set_cosmology(background, ns=cosmo.n_s, sigma8=cosmo.sigma8)
+        bispectrum.set_pklin(k, power)
+        bispectrum.set_lgr(z, growth)
+        bispectrum.set_source_distribution([sources.z[1:]], [sources.nz[0, 1:]])
+        bispectrum.compute_kernel()
+        bispectrum.interpolate()
+        bispectrum.decompose()
+        correlation.set_bispectrum(bispectrum)
+        correlation.compute()
+        values = {}
+        for (k2, k3), radii in by_shape.items():
+            results = correlation.calculateMap3(np.array(radii, float), k2, k3)[0]
+            values |= {(r, r * k2, r * k3): x for r, x in zip(radii, results, strict=True)}
+        return np.array([values[triple] for triple in triples])
+
+    return map3
+
+
+def main() -> None:
+    """Print the times and their ratios."""
+    subprocess.run([sys.executable, "-c", START_UP], check=True)
+    likelihood, points = Likelihood.from_file("euclid_dr1"), harness.points()
+    cosmo, model = Cosmology(**harness.COSMOLOGY), likelihood.model
+    stage, baryons = model.gravity(cosmo), harness.scattered(harness.BARYONS)
+
+    info = yaml_load_file(str(shipped_example("euclid_dr1.yaml")))
+    cobaya = get_model({key: info[key] for key in ("theory", "likelihood", "params")}, debug=40)
+    slow = harness.scattered({"Omega_m": 0.306, "Omega_b": 0.0486, "S8": 0.815})
+    fixed = next(slow)
+    ours = {
+        "Python, all parameters change": lambda: likelihood.log_likelihood(*next(points)),
+        "Python, only baryons change": lambda: likelihood.score(
+            model.project(model.correct(stage, Baryons(**next(baryons))))
+        ),
+        "Cobaya, all parameters change": lambda: cobaya.logposterior(next(slow) | next(baryons)),
+        "Cobaya, only baryons change": lambda: cobaya.logposterior(fixed | next(baryons)),
+    }
+    times = {name: harness.seconds(function, 1000) for name, function in ours.items()}
+
+    peer = fastnc_map3(likelihood.data.sources, MatterSpectra(cosmo))
+    peer_time = harness.seconds(peer, 3)
+    differences = peer() / LensingModel(likelihood.data.sources, map3=RADII).predict(cosmo).map3 - 1
+    print(
+        f"fastnc: {peer_time:.2f} s; it differs from us by {np.median(abs(differences)):.1%} (median)"
+    )
+    for name, time in times.items():
+        print(f"{name}: {1e3 * time:.2f} ms, {peer_time / time:.0f} times faster")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+from helpers import COSMO, STRONG, run_python, worst
+
+from bcm_likelihood import Likelihood
+from bcm_likelihood.cli.main import main
+from emulator_core import DataSet, Systematics, cosmology_from, load_response
+from emulator_core.emulator.network import Network
+
+
+def test_mock_makes_the_shipped_example(tmp_path, capsys):
+    path = tmp_path / "new" / "set.npz"
+    assert main(["mock", "-o", str(path)]) == 0
+    made, shipped = DataSet.load(path), DataSet.load("euclid_dr1")
+    assert made.rows == shipped.rows
+    assert worst(made.values, shipped.values) < 1e-5
+    assert worst(np.diag(made.covariance), np.diag(shipped.covariance)) < 1e-5
+
+    assert main(["info", str(path)]) == 0
+    assert "Analytic: Gaussian terms" in capsys.readouterr().out
+    assert main(["mock", "-o", str(path)]) == 1
+    assert "pass --force" in capsys.readouterr().err
+
+
+def test_mock_of_another_survey(tmp_path):
+    (tmp_path / "nz.csv").write_text("z,a,b\n0.1,0,0\n0.4,2,0\n0.7,1,1\n1.0,0,2\n1.3,0,0\n")
+    (tmp_path / "survey.yaml").write_text(
+        "sources: {file: nz.csv}\nxi_plus: {min: 2, max: 50, bins: 3}\nmap3: [4]\nbaryons: null\n"
+        "cosmology: {A_s: 2e-9}\nsystematics: {m: [0.1, 0]}\ngalaxies_per_arcmin2: [5, 3]\naccuracy: 1"
+    )
+    assert main(["mock", str(tmp_path / "survey.yaml"), "-o", str(tmp_path / "set.npz")]) == 0
+    likelihood = Likelihood.from_file(tmp_path / "set.npz")
+    assert len(likelihood.data.rows) == 9 + 4
+    cosmo = cosmology_from(Omega_m=0.306, Omega_b=0.0486, h=0.681, n_s=0.967, A_s=2e-9)
+    assert likelihood.chi2(cosmo, None, Systematics(m=[0.1, 0])) < 1e-12
+    assert likelihood.chi2(cosmo, None) > 1
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("area: 100", "Did you mean 'area_deg2'"),
+        ("area_deg2: -1", "area_deg2 must be a positive number"),
+        ("baryons: {log_Mc: 13}", "Did you mean 'log_mc'"),
+        ("baryons: {log_mc: 20}", "log_mc = 20 is outside"),
+        ("xi_kappa: {min: 1, max: 10}", "xi_kappa: min, max, bins must be finite"),
+        ("map2: [2, four]", "map2 must be finite numbers"),
+        ("sources: {file: missing.txt}", "missing.txt"),
+        ("- a list", "name: value"),
+        ("map2: [2", "not valid YAML"),
+    ],
+)
+def test_bad_settings(tmp_path, capsys, text, message):
+    (tmp_path / "survey.yaml").write_text(text)
+    assert main(["mock", str(tmp_path / "survey.yaml"), "-o", str(tmp_path / "set.npz")]) == 1
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "set.npz").exists()
+
+
+def test_help_does_not_load_jax():
+    code = "import sys, bcm_likelihood.cli.main as m; m._parser().format_help(); print('jax' in sys.modules)"
+    assert run_python(code).stdout == "False\n"
+
+
+def test_retraining_the_halo_response(tmp_path):
+    assert main(["retrain", "halo", "-o", str(tmp_path), "--effort", "0.002"]) == 0
+    rough, k = load_response(tmp_path / "halo"), np.array([0.5, 2, 5])
+    assert (
+        worst(rough.power(k, 0.5, COSMO, STRONG), load_response().power(k, 0.5, COSMO, STRONG))
+        < 0.1
+    )
+    assert rough.networks["bispectrum"].accuracy["paper's box"]["68%"] < 0.03
+
+
+def test_retraining_the_linear_spectrum(tmp_path):
+    arguments = [
+        "retrain",
+        "linear",
+        "-o",
+        str(tmp_path),
+        "--work",
+        str(tmp_path),
+        "--effort",
+        "0.003",
+    ]
+    assert main(arguments) == 0
+    network = Network.load(tmp_path / "linear_power.npz")
+    assert network.provenance["nodes"] == len(list((tmp_path / "training").iterdir())) == 6
+    assert network.accuracy["worst over k and z"]["100%"] < 0.5
