@@ -21,6 +21,7 @@ lint: $(VENV)/.has-dev
 
 benchmark: $(VENV)/.has-benchmark
 	$(BIN)/python benchmarks/likelihood.py
+	$(BIN)/python benchmarks/response.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -15,10 +15,10 @@ from emulator_core import Baryons, Cosmology, InputError, LensingModel, Systemat
 from emulator_core.arrays import Array, is_traced
 from emulator_core.datasets.covariance import cholesky_factor, whitening_matrix
 from emulator_core.datasets.dataset import DataSet
-from emulator_core.emulator.loading import ResponseSource
 from emulator_core.execution import run
 from emulator_core.lensing.prediction import Prediction
 from emulator_core.numerics import matmul
+from emulator_core.responses.loading import ResponseSource
 
 
 class Likelihood:

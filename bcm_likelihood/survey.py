@@ -6,18 +6,17 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import yaml
 
+from bcm_likelihood.settings import mapping, numbers, read_yaml
 from emulator_core import Baryons, Cosmology, InputError, LensingModel, Sources, Systematics
 from emulator_core.archive import shipped
-from emulator_core.arrays import Floats, finite_floats
+from emulator_core.arrays import Floats
 from emulator_core.cosmology.amplitude import AMPLITUDES, cosmology_from
 from emulator_core.datasets.dataset import EXAMPLE, DataSet, check_length
 from emulator_core.datasets.rows import CORRELATIONS, MAX_ANGULAR_BINS, STATISTICS, Row, all_rows
 from emulator_core.errors import refuse_unknown
 from emulator_core.lensing.gaussian_covariance import gaussian_covariance
 
-_MAX_BYTES = 2**20
 _COVARIANCE_NOTE = (
     "Analytic: Gaussian terms with shape noise, and the cross terms between the second-order "
     "statistics. It lacks the non-Gaussian, super-sample and second-by-third-order terms, so it "
@@ -25,44 +24,18 @@ _COVARIANCE_NOTE = (
 )
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
-    """A YAML file that holds a mapping."""
-    if path.stat().st_size > _MAX_BYTES:
-        raise InputError(f"{path} is larger than the limit of {_MAX_BYTES} bytes")
-    try:
-        content = yaml.safe_load(path.read_bytes())
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from error
-    return _mapping(str(path), content or {})
-
-
-def _mapping(name: str, given: Any, known: tuple[str, ...] | None = None) -> dict[str, Any]:
-    if not isinstance(given, Mapping):
-        raise InputError(f"{name} must hold lines of 'name: value', not {given!r:.60}")
-    refuse_unknown(given, known or given, f"setting in {name}")
-    return dict(given)
-
-
-def _numbers(name: str, given: Any) -> Floats:
-    """Numbers; YAML reads 2e-9 as text, as it has no decimal point."""
-    try:
-        return finite_floats(name, np.asarray(given, dtype=float))
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be finite numbers, not {given!r:.60}") from error
-
-
 def _complete(name: str, given: Any, known: tuple[str, ...]) -> list[float]:
-    given = _mapping(name, given, known)
-    values = _numbers(f"{name}: {', '.join(known)}", [given.get(key) for key in known])
+    given = mapping(name, given, known)
+    values = numbers(f"{name}: {', '.join(known)}", [given.get(key) for key in known])
     if values.shape != (len(known),) or values.min() <= 0:
         raise InputError(f"{name} needs one positive number each for {', '.join(known)}")
     return values.tolist()
 
 
 def _sources(given: Any, folder: Path) -> Sources:
-    given = _mapping("sources", given)
+    given = mapping("sources", given)
     if "file" in given:
-        options = _mapping("sources", given, ("file", "z_column", "nz_columns", "z_is"))
+        options = mapping("sources", given, ("file", "z_column", "nz_columns", "z_is"))
         return Sources.from_file(folder / Path(str(options.pop("file"))).expanduser(), **options)
     z0, alpha, beta, z_max = _complete("sources", given, ("z0", "alpha", "beta", "z_max"))
     z = np.linspace(0, z_max, 601)
@@ -71,7 +44,7 @@ def _sources(given: Any, folder: Path) -> Sources:
 
 def _scales(name: str, given: Any) -> Floats | None:
     if name not in CORRELATIONS or not isinstance(given, Mapping):
-        return None if given is None else _numbers(name, given)
+        return None if given is None else numbers(name, given)
     low, high, count = _complete(name, given, ("min", "max", "bins"))
     if count % 1 or count > MAX_ANGULAR_BINS:
         raise InputError(f"{name}: bins must be a whole number up to {MAX_ANGULAR_BINS}")
@@ -84,11 +57,11 @@ def _merged(given: dict[str, Any]) -> dict[str, Any]:
     refuse_unknown(given, [*defaults, *STATISTICS], "setting")
     if given.keys() & STATISTICS:
         defaults |= dict.fromkeys(STATISTICS)
-    if _mapping("cosmology", given.get("cosmology", {})).keys() & AMPLITUDES:
+    if mapping("cosmology", given.get("cosmology", {})).keys() & AMPLITUDES:
         del defaults["cosmology"]["sigma8"]
     for name in ("cosmology", "baryons"):
         if given.get(name) is not None:
-            given = given | {name: defaults[name] | _mapping(name, given[name])}
+            given = given | {name: defaults[name] | mapping(name, given[name])}
     return {name: value for name, value in (defaults | given).items() if value is not None}
 
 
@@ -107,8 +80,8 @@ class Survey:
         settings = _merged(given)
 
         def section(name: str, known: tuple[str, ...] | None = None) -> dict[str, Any]:
-            items = _mapping(name, settings.get(name, {}), known).items()
-            return {key: _numbers(key, value)[()] for key, value in items}
+            items = mapping(name, settings.get(name, {}), known).items()
+            return {key: numbers(key, value)[()] for key, value in items}
 
         sources = _sources(settings.get("sources"), folder)
         rows = all_rows(sources.n_bins, {x: _scales(x, settings.get(x)) for x in STATISTICS})
@@ -127,7 +100,7 @@ class Survey:
         return LensingModel(self.sources, rows=self.rows, **options)
 
     def _positive(self, name: str, per_bin: bool = True) -> Floats:
-        values = _numbers(name, self.settings.get(name))
+        values = numbers(name, self.settings.get(name))
         if values.shape not in [(), (self.sources.n_bins,)][: 1 + per_bin] or values.min() <= 0:
             each = ", or one for each source bin" * per_bin
             raise InputError(f"{name} must be a positive number{each}")

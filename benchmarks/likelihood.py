@@ -31,7 +31,7 @@ print(f"Start-up to the first value: {{time.perf_counter() - start:.1f}} s, {{pe
 
 def fastnc_map3(sources: Sources, matter: MatterSpectra) -> Callable[[], np.ndarray]:
     """A function that does what fastnc repeats for each cosmology, given the linear spectrum."""
-    np.trapz = np.trapezoid  # fastnc uses the name that NumPy 2.4 removed.
+    vars(np)["trapz"] = np.trapezoid  # fastnc uses the name that NumPy 2.4 removed.
     import fastnc
     from astropy.cosmology import wCDM
 
@@ -92,9 +92,7 @@ def main() -> None:
     peer = fastnc_map3(likelihood.data.sources, MatterSpectra(cosmo))
     peer_time = harness.seconds(peer, 3)
     differences = peer() / LensingModel(likelihood.data.sources, map3=RADII).predict(cosmo).map3 - 1
-    print(
-        f"fastnc: {peer_time:.2f} s; it differs from us by {np.median(abs(differences)):.1%} (median)"
-    )
+    print(f"fastnc: {peer_time:.2f} s; median difference from us {np.median(abs(differences)):.1%}")
     for name, time in times.items():
         print(f"{name}: {1e3 * time:.2f} ms, {peer_time / time:.0f} times faster")
 

@@ -7,16 +7,18 @@ from emulator_core.cosmology.table import LinearTable
 from emulator_core.datasets.dataset import DataSet
 from emulator_core.datasets.rows import Row
 from emulator_core.datasets.sources import Sources
-from emulator_core.emulator.loading import load_response
 from emulator_core.errors import InputError, OutOfRangeError
 from emulator_core.lensing.model import LensingModel
 from emulator_core.lensing.systematics import Systematics
 from emulator_core.matter import MatterSpectra
+from emulator_core.responses.direct import HaloModel
+from emulator_core.responses.loading import load_response
 
 __all__ = [
     "Baryons",
     "Cosmology",
     "DataSet",
+    "HaloModel",
     "InputError",
     "LensingModel",
     "LinearTable",

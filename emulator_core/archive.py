@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.resources import files
@@ -15,6 +16,7 @@ from emulator_core.errors import InputError
 from emulator_core.files import replacing
 
 MAX_BYTES = 2**31
+_DAMAGE = (OSError, EOFError, ValueError, TypeError, MemoryError, zipfile.BadZipFile, zlib.error)
 
 
 def shipped(name: str) -> Path:
@@ -37,19 +39,27 @@ def write_archive(
 
 
 @contextmanager
-def read_archive(
-    path: Path, kind: str = "bcm-likelihood file", version: int | None = None
-) -> Iterator[tuple[dict[str, Any], dict[str, NDArray[Any]]]]:
-    """Give the header and arrays of a file; what fails while they are used is blamed on it.
-
-    Without a ``version``, a file of any kind is read.
-    """
+def read_arrays(path: Path, kind: str) -> Iterator[dict[str, NDArray[Any]]]:
+    """Give the arrays of any ``.npz`` file; what fails while they are used is blamed on it."""
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                 raise InputError(f"it unpacks to more than the limit of {MAX_BYTES} bytes")
         with np.load(path, allow_pickle=False) as content:
             arrays = dict(content)
+        yield arrays
+    except KeyError as error:
+        raise InputError(f"Cannot read {path} as a {kind}: it lacks {error}") from error
+    except _DAMAGE as error:
+        raise InputError(f"Cannot read {path} as a {kind}: {error}") from error
+
+
+@contextmanager
+def read_archive(
+    path: Path, kind: str = "bcm-likelihood file", version: int | None = None
+) -> Iterator[tuple[dict[str, Any], dict[str, NDArray[Any]]]]:
+    """Give the header and arrays of one of our files; without a ``version``, of any kind."""
+    with read_arrays(path, kind) as arrays:
         header = json.loads(arrays.pop("header").item())
         if version is not None and header["format"] != kind:
             raise InputError(f"it is a {header['format']}")
@@ -59,7 +69,3 @@ def read_archive(
                 "upgrade bcm-likelihood"
             )
         yield header, arrays
-    except KeyError as error:
-        raise InputError(f"Cannot read {path} as a {kind}: it lacks {error}") from error
-    except (OSError, EOFError, ValueError, TypeError, MemoryError, zipfile.BadZipFile) as error:
-        raise InputError(f"Cannot read {path} as a {kind}: {error}") from error

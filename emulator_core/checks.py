@@ -6,6 +6,7 @@ raises if they are concrete, and otherwise turns them into a validity flag.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -40,7 +41,14 @@ class Limit:
     def check(self, values: ArrayLike, *position: ArrayLike) -> "Checks":
         """Record the worst of ``values``, and its ``position`` in the limit's coordinates."""
         columns = [jnp.ravel(x) for x in jnp.broadcast_arrays(values, *position)]
-        worst = jnp.argmax(jnp.maximum(self.low - columns[0], columns[0] - self.high))
+        excess = jnp.maximum(self.low - columns[0], columns[0] - self.high)
+        # Finding the place is slow and the sum is fast, so it is looked for only if there is one.
+        inside = jnp.sum(jnp.where(excess <= 0, 0.0, 1.0)) == 0
+        worst = (
+            jax.lax.cond(inside, lambda: 0, lambda: jnp.argmax(excess))
+            if excess.size > 64
+            else jnp.argmax(excess)
+        )
         padding = [jnp.zeros(())] * (_MOST_COORDINATES - len(position))
         row = jnp.stack([column[worst] for column in columns] + padding)
         return Checks(jax.lax.stop_gradient(row)[None], (self,))
@@ -67,7 +75,7 @@ class Checks:
         return (self.values[:, 0] >= low) & (self.values[:, 0] <= high)
 
     @property
-    def valid(self) -> Array:
+    def valid(self) -> Any:
         """Whether every value is inside its limit."""
         return self._inside().all()
 
@@ -85,6 +93,8 @@ def limits(bounds: Mapping[str, Iterable[float]], reason: str) -> tuple[Limit, .
 def check_scalars(box: Iterable[Limit], values: Mapping[str, ArrayLike]) -> Checks:
     """Check the scalar ``values`` that have a limit in ``box``."""
     box = tuple(limit for limit in box if limit.name in values)
+    if not box:
+        return Checks.none()
     column = jax.lax.stop_gradient(jnp.stack([values[limit.name] for limit in box]))
     return Checks(jnp.pad(column[:, None], ((0, 0), (0, _MOST_COORDINATES))), box)
 

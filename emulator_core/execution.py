@@ -48,7 +48,7 @@ def run(function: Callable[..., Result], *arguments: Any) -> Result:
     def flat(*values: Any) -> list[Any]:
         given = iter(values)
         wide = [_wide(next(given) if isinstance(x, jax.core.Tracer) else x) for x in leaves]
-        results, shape = jax.tree.flatten(function(*structure.unflatten(wide)))
+        results, shape = jax.tree.flatten(function(*jax.tree.unflatten(structure, wide)))
         result_structure.append(shape)
         return results
 
@@ -58,7 +58,7 @@ def run(function: Callable[..., Result], *arguments: Any) -> Result:
             results = [np.asarray(result) for result in flat()]
     else:
         results = flat(*traced) if jax.enable_x64.value else in_float64(flat, *traced)
-    return result_structure[0].unflatten(results)
+    return jax.tree.unflatten(result_structure[0], results)
 
 
 def _wide(leaf: Any) -> Any:
@@ -93,8 +93,9 @@ def run_pointwise(
 ) -> Array:
     """Evaluate ``function(*points, *context)`` on arrays that broadcast as in NumPy.
 
-    ``function`` maps one-dimensional arrays to one. Concrete points go through it in blocks of
-    one of ``block_sizes``, so a new array length compiles nothing and memory stays bounded.
+    ``function`` maps one-dimensional arrays to one; a single "z" reaches it with length 1. Concrete
+    points go through it in blocks of one of ``block_sizes``, so a new array length compiles nothing
+    and memory stays bounded.
     """
     arrays = [
         jnp.asarray(values, float) if is_traced(values) else as_floats(name, values)
@@ -108,18 +109,26 @@ def run_pointwise(
     count = int(np.prod(shape))
     if count == 0:
         return np.empty(shape)
+    shared = [name == "z" and x.size == 1 for name, x in zip(points, arrays, strict=True)]
+
+    def columns(arrays: list[Array], module: Any) -> list[Array]:
+        pairs = zip(arrays, shared, strict=True)
+        return [(x if one else module.broadcast_to(x, shape)).reshape(-1) for x, one in pairs]
+
     if is_traced(arrays, context):
+        whole = run_masked(lambda x, *rest: function(*columns(x, jnp), *rest), arrays, *context)
+        return whole.reshape(shape)
 
-        def whole(arrays: list[Array], *context: Any) -> tuple[Array, Checks]:
-            return function(*(jnp.broadcast_to(x, shape).ravel() for x in arrays), *context)
-
-        return run_masked(whole, arrays, *context).reshape(shape)
-
-    columns = [np.broadcast_to(array, shape).reshape(-1) for array in arrays]
+    flat = list(zip(columns(arrays, np), shared, strict=True))
     size = next((size for size in block_sizes if count <= 4 * size), block_sizes[-1])
     result = np.empty(count)
     for start in range(0, count, size):
-        index = np.minimum(np.arange(start, start + size), count - 1)
-        block = run_masked(function, *(column[index] for column in columns), *context)
-        result[start : start + size] = block[: count - start]
+        block = [x if one else _padded(x[start : start + size], size) for x, one in flat]
+        result[start : start + size] = run_masked(function, *block, *context)[: count - start]
     return result.reshape(shape)[()]
+
+
+def _padded(values: Array, size: int) -> Array:
+    if len(values) == size:
+        return values
+    return np.concatenate([values, np.full(size - len(values), values[-1])])

@@ -23,8 +23,9 @@ from emulator_core.cosmology.grids import Z_MAX_DISTANCE
 from emulator_core.cosmology.halofit import halofit
 from emulator_core.cosmology.linear import LinearSpectrum, check_cosmology, linear_spectrum
 from emulator_core.cosmology.parameters import Cosmology
-from emulator_core.emulator.loading import ResponseSource, load_response
+from emulator_core.errors import InputError
 from emulator_core.execution import run, run_checked, run_pointwise
+from emulator_core.responses.loading import ResponseSource, load_response
 from emulator_core.triangles import check_triangles, descending
 
 _WAVENUMBER = Limit("k", 1e-6, 1e5, "the range of the matter spectra in h/Mpc")
@@ -82,7 +83,7 @@ def _bispectrum(
 ) -> tuple[Array, Checks]:
     epochs, checks = universe.checked_at(z)
     values = bihalofit.bihalofit_at(descending(k1, k2, k3), epochs, universe.cosmo)
-    checks += check_triangles(k1, k2, k3, _WAVENUMBER) + epochs.check_scale()
+    checks += check_triangles(_WAVENUMBER, k1, k2, k3) + epochs.check_scale()
     checks += bihalofit.check_large_scales(epochs, universe.cosmo)
     return values, checks + check_finite("B", values)
 
@@ -118,6 +119,11 @@ class MatterSpectra:
         self.cosmo = Cosmology.expect(cosmo)
         self.baryons = None if baryons is None else Baryons.expect(baryons)
         self.response = load_response(response)
+        if baryons is None and self.response is not load_response():
+            raise InputError(
+                f"baryons=None means gravity only, so the {self.response.name} response would do "
+                "nothing. Pass Baryons; a response without parameters takes any."
+            )
         self._universe, _ = run_checked(_tabulate_checked, cosmo)
 
     def power(self, k: Any, z: Any) -> Array:

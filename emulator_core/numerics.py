@@ -77,6 +77,11 @@ def lookup_few(table: Array, position: Array) -> jax.Array:
     return matmul(table, lookup(np.eye(table.shape[-1]), position))
 
 
+def lookup_each(tables: Array, position: Array) -> jax.Array:
+    """Interpolate each ``tables[..., i]`` at its own ``position[...]``; the two broadcast."""
+    return jnp.vectorize(lookup, signature="(n),()->()")(tables, position)
+
+
 def lookup_columns(table: Array, position: Array) -> jax.Array:
     """Interpolate column j of ``table[i, j]`` at ``position[..., j]``."""
     first, weights = _cubic_stencil(position, table.shape[0])

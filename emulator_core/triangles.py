@@ -8,7 +8,7 @@ from emulator_core.arrays import Array
 from emulator_core.checks import Checks, Limit
 
 #: Longest, middle and shortest side.
-Sides: TypeAlias = tuple[Array, Array, Array]
+Sides: TypeAlias = tuple[Array, ...]
 
 # The margin admits flat triangles whose sides were rounded to single precision.
 _CLOSURE = Limit(
@@ -27,7 +27,7 @@ def descending(k1: Array, k2: Array, k3: Array) -> Sides:
     return jnp.maximum(high, k3), jnp.maximum(low, jnp.minimum(high, k3)), jnp.minimum(low, k3)
 
 
-def check_triangles(k1: Array, k2: Array, k3: Array, side: Limit) -> Checks:
+def check_triangles(side: Limit, k1: Array, k2: Array, k3: Array) -> Checks:
     """Check that each side is within the limit ``side`` and that the triangle closes."""
     longest, middle, shortest = descending(k1, k2, k3)
     ratio = jnp.where(longest > 0, longest / (middle + shortest), 0)

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import keyword
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -33,11 +34,45 @@ def _parser() -> argparse.ArgumentParser:
     summary.add_argument("chain", type=Path, help="the chain's prefix, as in Cobaya's `output`")
     summary.add_argument("--burn-in", type=float, default=0.3, help="the share to drop (0.3)")
 
+    fetch = command("fetch", "Install the paper's released networks in the user's cache.")
+    fetch.add_argument("what", choices=["bacco"])
+    fetch.add_argument("--from", dest="source", help="a zip file, a folder or another URL")
+    fetch.add_argument("--sha256", help="the zip file's hash, instead of the pinned one")
+    fetch.add_argument(
+        "--unverified", action="store_true", help="accept networks that miss the recorded outputs"
+    )
+
+    train = command("train", "Train a response on tables of measured S or R.")
+    train.add_argument("tables", type=Path, nargs="+", help="one for S, one for R, or both")
+    train.add_argument("-o", "--output", type=Path, required=True, help="the response's folder")
+    train.add_argument("--held-out", type=float, default=1 / 6, help="the share of nodes (1/6)")
+    train.add_argument("--backend", choices=["jax", "cosmopower"], default="jax")
+    train.add_argument("--hidden", type=int, nargs="+", help="jax: the widths (32 32 32 32)")
+    train.add_argument("--steps", type=int, help="jax: the number of batches (50000)")
+    train.add_argument("--python", help="cosmopower: the interpreter that has it")
+    train.add_argument("--epochs", type=int, help="cosmopower: the most for each rate (1000)")
+
+    imports = command("import", "Convert a cosmopower_NN file to a response.")
+    imports.add_argument("file", type=Path, help="the .pkl file")
+    imports.add_argument("settings", type=Path, help="a YAML file: quantity, bounds, rename")
+    imports.add_argument("-o", "--output", type=Path, required=True, help="the response's folder")
+
+    fit = command("fit", "Find the baryon parameters that best match a simulation's S and R.")
+    fit.add_argument("table", help="an .npz file, or FILE.npz:MODEL")
+    fit.add_argument(
+        "--cosmology", nargs="+", required=True, metavar="NAME=VALUE", help="the simulation's"
+    )
+    fit.add_argument("--z", type=float, nargs="+", default=[0.0], help="fitted together (0)")
+    fit.add_argument("--k", type=float, nargs=2, default=[0.1, 5.0], help="in h/Mpc (0.1 5)")
+    fit.add_argument("--slopes", action="store_true", help="also fit the slopes in a")
+    fit.add_argument("--response", default="halo", help="(halo)")
+    fit.add_argument("-o", "--output", type=Path, required=True, help="writes OUTPUT.yaml and .png")
+
     retrain = command("retrain", "Make the shipped networks anew.")
     retrain.add_argument("what", choices=["linear", "halo"])
     retrain.add_argument("-o", "--output", type=Path, required=True, help="a folder like data/")
     retrain.add_argument(
-        "--work", type=Path, default=Path("training_runs"), help="where CAMB runs are kept"
+        "--work", type=Path, default=Path("training_runs"), help="for CAMB runs and checkpoints"
     )
     retrain.add_argument("--jobs", type=int, default=1, help="CAMB processes (1)")
     retrain.add_argument("--effort", type=float, default=1.0, help="a factor on nodes and steps")
@@ -48,10 +83,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return the exit status."""
     arguments = vars(_parser().parse_args(argv))
     name = arguments.pop("command")
+    module = name + "_" * keyword.iskeyword(name)
     from emulator_core.errors import InputError
 
     try:
-        importlib.import_module(f"bcm_likelihood.cli.{name}").main(**arguments)
+        importlib.import_module(f"bcm_likelihood.cli.{module}").main(**arguments)
     except (InputError, ModuleNotFoundError, OSError) as error:
         print(f"bcm {name}: {error}", file=sys.stderr)
         return 1

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from bcm_likelihood.survey import Survey, read_yaml
+from bcm_likelihood.settings import read_yaml
+from bcm_likelihood.survey import Survey
 from emulator_core.files import prepare_output
 
 

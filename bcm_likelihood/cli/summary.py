@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
+from bcm_likelihood.plots import save_figure
 from emulator_core import InputError
-from emulator_core.files import prepare_output, replacing
+from emulator_core.files import prepare_output
 from emulator_core.optional import require
 
 
@@ -33,6 +34,4 @@ def main(chain: Path, burn_in: float, force: bool) -> None:
 
     plotter = plots.get_subplot_plotter(width_inch=min(1.3 * len(names) + 2, 16))
     plotter.triangle_plot(samples, names, filled=True)
-    with replacing(figure) as file:
-        plotter.fig.savefig(file, format="png", dpi=100, bbox_inches="tight")
-    print(f"Wrote {figure}")
+    save_figure(plotter.fig, figure)

@@ -1,4 +1,7 @@
-# The source of S and R: "halo" (this package's halo model, not the paper's network), or a folder.
+# Optional parameters: log_mc_slope and the like, for a dependence on the scale factor.
+
+# The source of S and R: halo (this package's halo model, not the paper's network), bacco (the
+# paper's), tng, a folder of weights, an .npz table, or {power: ..., bispectrum: ...}.
 response: halo
 # Allow a prior that is wider than the model's range; points outside it are then rejected.
 accept_truncation: false

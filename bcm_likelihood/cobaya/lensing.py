@@ -32,7 +32,7 @@ class Lensing(Component, CobayaLikelihood):
             if self.data_file is None:
                 raise InputError("Set data_file to a data set's path, or to euclid_dr1")
             self._data = DataSet.load(self.data_file).select(self.statistics, self.scale_cuts)
-            self._survey = self._data.survey() | {"accuracy": self.accuracy}
+            self._survey: dict[str, Any] = self._data.survey() | {"accuracy": self.accuracy}
             self._gravity_only = None if self.baryons else LensingModel(**self._survey)
 
     def get_can_support_params(self) -> list[str]:

@@ -16,11 +16,10 @@ _TOLERANCES = (0.015, 0.02)
 
 def deviations(constants: ProfileConstants) -> tuple[Floats, Floats]:
     """The halo model over the recorded values, minus 1, for S[z, k] and for R."""
-    k, sides = recorded.POWER[:, 0], tuple(recorded.BISPECTRUM.T[2::-1])
-    point = (recorded.COSMOLOGY, recorded.BARYONS, constants)
-    power = [run(halo_model_response, k, sides, z, *point)[0] for z in recorded.POWER_Z]
-    bispectrum = run(halo_model_response, k, sides, recorded.BISPECTRUM_Z, *point)[1]
-    return power / recorded.POWER.T[1:] - 1, np.asarray(bispectrum) / recorded.BISPECTRUM[:, 3] - 1
+    return recorded.deviations(
+        lambda k, *point: run(halo_model_response, k, (k, k, k), *point, constants)[0],
+        lambda a, b, c, *point: run(halo_model_response, a, (a, b, c), *point, constants)[1],
+    )
 
 
 def calibrate() -> ProfileConstants:

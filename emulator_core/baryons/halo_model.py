@@ -3,6 +3,7 @@
 A halo is an NFW profile out to r200m. Baryonification changes only the mass inside r200c.
 """
 
+from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -15,11 +16,11 @@ from scipy.special import spherical_jn
 from emulator_core.arrays import Array, ArrayLike, Floats
 from emulator_core.baryons.fractions import mass_fractions
 from emulator_core.baryons.haloes import CRITICAL_DENSITY, Haloes, haloes
-from emulator_core.baryons.parameters import Baryons, ProfileConstants
+from emulator_core.baryons.parameters import PAPER_BARYON_BOX, Baryons, ProfileConstants
 from emulator_core.baryons.profiles import RADII, baryonified_profile, nfw_mass
 from emulator_core.cosmology.epochs import Epochs, epochs_at, nonlinear_scale
 from emulator_core.cosmology.halofit import halofit
-from emulator_core.cosmology.linear import analytic_spectrum
+from emulator_core.cosmology.linear import LinearSpectrum, analytic_spectrum
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.numerics import lookup_columns, matmul
 from emulator_core.triangles import Sides, second_order_kernels
@@ -64,7 +65,7 @@ def _with_scatter(population: Haloes) -> Haloes:
     )
 
 
-def _gravity_only_mass(concentration: Array, Omega_m: Array) -> jax.Array:
+def _gravity_only_mass(concentration: Array, Omega_m: Array) -> Array:
     """The enclosed mass [halo, shell] of NFW haloes cut at r200m, where it is Omega_m(z) x^3."""
     edge = jnp.ones_like(concentration)
     for _ in range(6):
@@ -117,15 +118,17 @@ def halo_model_response(
     cosmo: Cosmology,
     baryons: Baryons,
     constants: ProfileConstants = CALIBRATED,
+    linear: LinearSpectrum | None = None,
 ) -> tuple[jax.Array, jax.Array]:
     """S at the wavenumbers ``k`` and R at the descending ``sides``, in h/Mpc, at one redshift.
 
     R is the ratio of the halo model's bispectra. The halo model lacks power between its one-
     and two-halo terms, so S = (P_baryons / P_gravity)^(P_gravity / P_Halofit), which is
     1 + (P_baryons - P_gravity) / P_Halofit to first order and stays positive. ``cosmo`` stands
-    for cold matter. Call it through `run`.
+    for cold matter, and ``linear`` is by default its spectrum without wiggles. The slopes of
+    ``baryons`` are not applied. Call this through `run`.
     """
-    linear = analytic_spectrum(cosmo)
+    linear = linear or analytic_spectrum(cosmo)
     epoch = epochs_at(jnp.reshape(z, 1), cosmo, linear, nonlinear_scale(linear))
     population = _with_scatter(haloes(epoch, cosmo))
     fractions = mass_fractions(population.mass, z, cosmo.Omega_b / cosmo.Omega_m, baryons)
@@ -147,3 +150,16 @@ def halo_model_response(
     b_gravity, b_baryons = (_bispectrum(sides, at, population) for at in both(jnp.stack(sides)))
     p_halofit = halofit(jnp.log(k)[:, None], epoch, cosmo)[:, 0]
     return (p_baryons / p_gravity) ** (p_gravity / p_halofit), b_baryons / b_gravity
+
+
+def halo_model_at(
+    point: Mapping[str, ArrayLike], k: Array, sides: Sides, constants: ProfileConstants = CALIBRATED
+) -> tuple[jax.Array, jax.Array]:
+    """The same for z, Omega_cold, Omega_b, sigma8_cold and the baryon parameters in ``point``.
+
+    As in the paper, h and n_s stay those of its simulation, and dark energy is constant.
+    """
+    cold = {"Omega_m": point["Omega_cold"], "sigma8": point["sigma8_cold"]}
+    cosmo = Cosmology(**cold, Omega_b=point["Omega_b"], h=0.68, n_s=0.96, linear=None)
+    baryons = Baryons(**{name: point[name] for name in PAPER_BARYON_BOX})
+    return halo_model_response(k, sides, point["z"], cosmo, baryons, constants)

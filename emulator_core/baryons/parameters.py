@@ -28,6 +28,8 @@ class Baryons(Parameters):
         log_beta: The steepness of the ejected share with halo mass.
         log_eta: The reach of the ejected gas, in escape radii.
         log_theta_inn: The inner radius of the bound gas, in r200c.
+        log_mc_slope: At scale factor a, log_mc + log_mc_slope (a - 1) is used. Each of the
+            other four has such a slope too.
     """
 
     log_mc: ArrayLike
@@ -35,6 +37,20 @@ class Baryons(Parameters):
     log_beta: ArrayLike
     log_eta: ArrayLike
     log_theta_inn: ArrayLike
+    log_mc_slope: ArrayLike = 0.0
+    log_m1_slope: ArrayLike = 0.0
+    log_beta_slope: ArrayLike = 0.0
+    log_eta_slope: ArrayLike = 0.0
+    log_theta_inn_slope: ArrayLike = 0.0
+
+    def at(self, z: ArrayLike) -> dict[str, ArrayLike]:
+        """The five parameters at redshift ``z``."""
+        past = -z / (1 + z)
+        return {x: getattr(self, x) + getattr(self, f"{x}_slope") * past for x in PAPER_BARYON_BOX}
+
+
+#: Table 4 of the paper.
+FIDUCIAL = Baryons(log_mc=14.0, log_m1=11.0, log_beta=-0.35, log_eta=-0.35, log_theta_inn=-1.0)
 
 
 class ProfileConstants(NamedTuple):

@@ -33,22 +33,22 @@ class Profile(NamedTuple):
     ejected_width: ArrayLike
 
 
-def nfw_mass(x: ArrayLike, concentration: ArrayLike) -> jax.Array:
+def nfw_mass(x: ArrayLike, concentration: ArrayLike) -> Array:
     """The NFW mass within ``x``: m(c x) / m(c), with m(y) = ln(1 + y) - y / (1 + y)."""
 
-    def m(y: ArrayLike) -> jax.Array:
+    def m(y: ArrayLike) -> Array:
         return jnp.log1p(y) - y / (1 + y)
 
     return m(concentration * x) / m(concentration)
 
 
-def _enclosed(density: Array) -> jax.Array:
+def _enclosed(density: Array) -> Array:
     """The share of the mass within `RADII`, from the density in the middle of each shell."""
     mass = jnp.cumsum(density * _MIDDLES**2 * np.diff(_EDGES), axis=-1)
     return mass / mass[..., -1:]
 
 
-def _bound_gas(mass: Array, baryons: Baryons, constants: ProfileConstants) -> jax.Array:
+def _bound_gas(mass: Array, baryons: Baryons, constants: ProfileConstants) -> Array:
     """rho = (1 + x / theta_inn)^-b [1 + (x / theta_out)^2]^-2, b = max(3 - (M_inn/M)^0.31, -1)."""
     slope = jnp.maximum(3 - (10**constants.log_m_inn / mass) ** 0.31, -1)
     inner = 1 + _MIDDLES / (constants.core * 10**baryons.log_theta_inn)
@@ -56,12 +56,12 @@ def _bound_gas(mass: Array, baryons: Baryons, constants: ProfileConstants) -> ja
     return _enclosed(jnp.exp(-slope * jnp.log(inner)) / outer**2)
 
 
-def _gaussian_cloud(width: ArrayLike) -> jax.Array:
+def _gaussian_cloud(width: ArrayLike) -> Array:
     y = RADII / width
     return erf(y / np.sqrt(2)) - np.sqrt(2 / np.pi) * y * jnp.exp(-(y**2) / 2)
 
 
-def _relaxed(concentration: Array, share: Array, baryonic: Array, strength: ArrayLike) -> jax.Array:
+def _relaxed(concentration: Array, share: Array, baryonic: Array, strength: ArrayLike) -> Array:
     """The enclosed collisionless mass once it has responded to the ``baryonic`` mass.
 
     A shell moves by r_f / r_i = 1 + strength [(M_i / M_f)^2 - 1], divided by its value at r200c
@@ -73,11 +73,11 @@ def _relaxed(concentration: Array, share: Array, baryonic: Array, strength: Arra
 
     at_edge = expansion(1.0, baryonic[..., -1:])
 
-    def mismatch(ln_ratio: Array) -> jax.Array:
+    def mismatch(ln_ratio: Array) -> Array:
         initial = nfw_mass(RADII * jnp.exp(-ln_ratio), concentration)
         return ln_ratio - jnp.log(expansion(initial, baryonic) / at_edge)
 
-    def newton_step(_: int, ln_ratio: jax.Array) -> jax.Array:
+    def newton_step(_: int, ln_ratio: Array) -> Array:
         value, slope = with_slope(mismatch, ln_ratio)
         return ln_ratio - value / slope
 

@@ -4,8 +4,12 @@ They were computed with baccoemu 2.3.0 for the tests of H. A. Winther's FML libr
 a65fe0a). The networks take neither h nor n_s; those here are of the paper's simulation.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
+from emulator_core.arrays import Floats
 from emulator_core.baryons.parameters import Baryons
 from emulator_core.cosmology.parameters import Cosmology
 
@@ -62,3 +66,11 @@ BISPECTRUM = np.array(
         [0.95369256, 1.613282, 1.6971698, 0.95401417],
     ]
 )
+
+
+def deviations(power: Callable[..., Any], bispectrum: Callable[..., Any]) -> tuple[Floats, Floats]:
+    """A model over these values, minus 1, as S[z, k] and R. It is called like a `Response`."""
+    k, *expected = POWER.T
+    s = np.array([power(k, z, COSMOLOGY, BARYONS) for z in POWER_Z])
+    r = bispectrum(*BISPECTRUM.T[2::-1], BISPECTRUM_Z, COSMOLOGY, BARYONS)
+    return s / expected - 1, r / BISPECTRUM[:, 3] - 1

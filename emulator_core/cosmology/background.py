@@ -1,11 +1,10 @@
 """Expansion, distances and growth of a flat w0waCDM universe."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from numpy.polynomial import legendre
 
-from emulator_core.arrays import ArrayLike, Floats
+from emulator_core.arrays import Array, ArrayLike, Floats
 from emulator_core.cosmology.grids import DISTANCE_EPOCHS, epoch_position
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.numerics import gauss_legendre, lookup, matmul
@@ -17,27 +16,27 @@ PHOTON_DENSITY = 2.47298e-5
 NEUTRINO_DENSITY = 3.044 * 7 / 8 * (4 / 11) ** (4 / 3) * PHOTON_DENSITY
 
 
-def _dark_energy_scaling(ln_a: ArrayLike, cosmo: Cosmology) -> jax.Array:
+def _dark_energy_scaling(ln_a: ArrayLike, cosmo: Cosmology) -> Array:
     return jnp.exp(-3 * (1 + cosmo.w0 + cosmo.wa) * ln_a + 3 * cosmo.wa * jnp.expm1(ln_a))
 
 
-def equation_of_state(ln_a: ArrayLike, cosmo: Cosmology) -> jax.Array:
+def equation_of_state(ln_a: ArrayLike, cosmo: Cosmology) -> Array:
     """w(a) = w0 + wa (1 - a)."""
     return cosmo.w0 - cosmo.wa * jnp.expm1(ln_a)
 
 
-def matter_fraction(ln_a: ArrayLike, cosmo: Cosmology) -> jax.Array:
+def matter_fraction(ln_a: ArrayLike, cosmo: Cosmology) -> Array:
     """Omega_m(a), leaving out radiation as the fitting formulas that use it do."""
     matter = cosmo.Omega_m * jnp.exp(-3 * ln_a)
     return matter / (matter + (1 - cosmo.Omega_m) * _dark_energy_scaling(ln_a, cosmo))
 
 
-def expansion_rate(ln_a: ArrayLike, cosmo: Cosmology) -> jax.Array:
+def expansion_rate(ln_a: ArrayLike, cosmo: Cosmology) -> Array:
     """H(a) / H0, with radiation, and the massive neutrino passing from radiation to matter."""
     one_neutrino = NEUTRINO_DENSITY / 3 / cosmo.h**2
     massless = PHOTON_DENSITY / cosmo.h**2 + 2 * one_neutrino
 
-    def without_dark_energy(a: ArrayLike) -> jax.Array:
+    def without_dark_energy(a: ArrayLike) -> Array:
         massive = jnp.hypot(one_neutrino, cosmo.Omega_nu * a)
         return (cosmo.Omega_cold * a + massive + massless) / a**4
 
@@ -45,7 +44,7 @@ def expansion_rate(ln_a: ArrayLike, cosmo: Cosmology) -> jax.Array:
     return jnp.sqrt(without_dark_energy(jnp.exp(ln_a)) + dark_energy)
 
 
-def distance_table(cosmo: Cosmology) -> jax.Array:
+def distance_table(cosmo: Cosmology) -> Array:
     """chi / ln(1 + z) in Mpc/h on `DISTANCE_EPOCHS`, where chi = c Int dz / H.
 
     A `LinearTable`'s distances take over where it has them, and set the scale beyond.
@@ -59,7 +58,7 @@ def distance_table(cosmo: Cosmology) -> jax.Array:
     return own * (cosmo.linear.reduced_distance / own)[np.minimum(np.arange(len(own)), last)]
 
 
-def comoving_distance(z: ArrayLike, table: jax.Array) -> jax.Array:
+def comoving_distance(z: ArrayLike, table: Array) -> Array:
     """chi(z) in Mpc/h from a `distance_table`."""
     return jnp.log1p(z) * lookup(table, epoch_position(z))
 
@@ -67,10 +66,12 @@ def comoving_distance(z: ArrayLike, table: jax.Array) -> jax.Array:
 def _antiderivatives(nodes: Floats, points: Floats, order: int) -> Floats:
     """The matrix from values at ``nodes`` to their integral from -1, taken ``order`` times."""
     coefficients = np.linalg.inv(legendre.legvander(nodes, len(nodes) - 1))
-    return legendre.legval(points, legendre.legint(coefficients, order, lbnd=-1)).T
+    return np.asarray(
+        legendre.legval(points, legendre.legint(coefficients, order, lbnd=-1)), float
+    ).T
 
 
-def growth(epochs: Floats, cosmo: Cosmology) -> jax.Array:
+def growth(epochs: Floats, cosmo: Cosmology) -> Array:
     """The growth D of matter without radiation or free streaming, equal to a at a = 0.001.
 
     With G = D / a and primes for d/dln a, G'' + (4 + H'/H) G' + (3 + H'/H - 3 Omega_m(a) / 2) G

@@ -3,11 +3,10 @@
 from dataclasses import replace
 from functools import cache
 
-import jax
 import jax.numpy as jnp
 
 from emulator_core.archive import shipped
-from emulator_core.arrays import ArrayLike
+from emulator_core.arrays import Array, ArrayLike
 from emulator_core.cosmology.linear import network_inputs
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.emulator.network import Network
@@ -25,7 +24,7 @@ def cold_inputs(cosmo: Cosmology) -> dict[str, ArrayLike]:
     return {name: x for name, x in inputs.items() if not name.endswith("_z")} | {"n_s": cosmo.n_s}
 
 
-def cold_sigma8(cosmo: Cosmology, network: Network | None = None) -> jax.Array:
+def cold_sigma8(cosmo: Cosmology, network: Network | None = None) -> Array:
     """sigma8 of cold matter today; exactly sigma8 for massless neutrinos.
 
     A `LinearTable` admits cosmologies beyond the network's. They keep their own neutrino

@@ -85,8 +85,7 @@ def nonlinear_scale(linear: LinearSpectrum) -> NonlinearScale:
 def epochs_at(z: Array, cosmo: Cosmology, linear: LinearSpectrum, scale: NonlinearScale) -> Epochs:
     """Interpolate to the one-dimensional array ``z``."""
     position, ln_a = epoch_position(z), -jnp.log1p(z)
-    # A survey's few nodes are each used many times; traced redshifts are used once each.
-    read = lookup_few if isinstance(z, np.ndarray) else lookup
+    read = lookup_few if z.size < 1000 else lookup
     *at_z, ln_sigma8 = read(jnp.stack([*scale, jnp.log(linear.sigma8)]), position)
     return Epochs(
         z=z,

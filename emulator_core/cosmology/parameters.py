@@ -1,7 +1,7 @@
 """The parameters of a flat w0waCDM universe with massive neutrinos."""
 
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any
 
 from emulator_core.arrays import ArrayLike, is_traced
 from emulator_core.checks import Limit
@@ -18,6 +18,7 @@ TABLE_AMPLITUDE = Limit(
     1.005,
     "so the table is not of this cosmology, or not in h/Mpc and (Mpc/h)^3",
 )
+_FROM_TABLE: Any = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +40,7 @@ class Cosmology(Parameters):
 
     Omega_m: ArrayLike
     Omega_b: ArrayLike
-    sigma8: ArrayLike = cast(Any, None)
+    sigma8: ArrayLike = _FROM_TABLE
     h: ArrayLike
     n_s: ArrayLike
     m_nu: ArrayLike = 0.0

@@ -20,7 +20,7 @@ def symmetric_covariance(values: Any, size: int) -> Floats:
     variances = np.diag(matrix)
     for row in np.flatnonzero(variances <= 0):
         raise InputError(
-            f"The covariance is not positive definite: row {row + 1} has variance {variances[row]:g}"
+            f"The covariance is not positive definite: variance {row + 1} is {variances[row]:g}"
         )
     asymmetry = np.abs(matrix - matrix.T) / np.sqrt(np.outer(variances, variances))
     if asymmetry.max() > 1e-4:

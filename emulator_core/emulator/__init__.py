@@ -1,1 +1,1 @@
-"""Neural networks: their file, their training, and the responses made from them."""
+"""Neural networks: their file, their inputs, training, and importing those of others."""

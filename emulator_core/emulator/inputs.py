@@ -5,11 +5,38 @@ from collections.abc import Mapping
 import jax.numpy as jnp
 
 from emulator_core.arrays import Array, ArrayLike
-from emulator_core.triangles import Sides, flatness
+from emulator_core.baryons.parameters import PAPER_BARYON_BOX
+from emulator_core.cosmology.parameters import Cosmology
+from emulator_core.errors import refuse_unknown
+from emulator_core.triangles import flatness
+
+#: What a response may depend on, besides the wavenumbers.
+PARAMETERS = (*Cosmology.names(), "Omega_cold", "sigma8_cold", *PAPER_BARYON_BOX, "z", "a")
+WAVENUMBERS = ("k", "k1", "k2", "k3")
+#: baccoemu's names. Its values are log10 too.
+_ALIASES = {
+    "M_c": "log_mc",
+    "M1_z0_cen": "log_m1",
+    "beta": "log_beta",
+    "eta": "log_eta",
+    "theta_inn": "log_theta_inn",
+    "expfactor": "a",
+    "omega_baryon": "Omega_b",
+    "omega_matter": "Omega_m",
+}
 
 #: In h/Mpc. Baryons hardly act on longer waves, so the logarithms of k level off here.
 _SOFTENING = 0.02
 _TAPER_SCALE = 0.3
+
+
+def standard_name(name: str, others: tuple[str, ...] = ()) -> str:
+    """Our spelling of a parameter, a wavenumber or one of ``others``, given in any letter case."""
+    known = PARAMETERS + WAVENUMBERS + others
+    spellings = {x.lower(): x for x in known} | {x.lower(): y for x, y in _ALIASES.items()}
+    if str(name).lower() not in spellings:
+        refuse_unknown([name], known, "quantity")
+    return spellings[name.lower()]
 
 
 def taper(k: Array) -> Array:
@@ -22,32 +49,33 @@ def _soft_log(k: Array) -> Array:
 
 
 def point_inputs(point: Mapping[str, ArrayLike]) -> dict[str, ArrayLike]:
-    """Add combinations to z, Omega_cold, Omega_b, sigma8_cold and the baryon parameters."""
+    """Add to the parameters ``point`` those combinations that they allow."""
+    inputs = {**point, "a": 1 / (1 + point["z"]), "ln_a": -jnp.log1p(point["z"])}
+    inputs |= {f"ln_{x}": jnp.log(point[x]) for x in ("Omega_cold", "sigma8_cold") if x in point}
+    if {"Omega_b", "Omega_cold"} <= point.keys():
+        inputs["baryon_share"] = point["Omega_b"] / point["Omega_cold"]
+    return inputs
+
+
+def wave_inputs(waves: tuple[Array, ...]) -> dict[str, ArrayLike]:
+    """What depends on one wavenumber, or on three descending sides, in h/Mpc.
+
+    As in the paper, the names have k1 <= k2 <= k3.
+    """
+    if len(waves) == 1:
+        return {"k": waves[0], "soft_ln_k": _soft_log(waves[0])}
+    longest, middle, shortest = waves
+    sides = {"k1": shortest, "k2": middle, "k3": longest}
     return {
-        **point,
-        "a": 1 / (1 + point["z"]),
-        "ln_a": -jnp.log1p(point["z"]),
-        "ln_Omega_cold": jnp.log(point["Omega_cold"]),
-        "ln_sigma8_cold": jnp.log(point["sigma8_cold"]),
-        "baryon_share": point["Omega_b"] / point["Omega_cold"],
-    }
-
-
-def power_inputs(k: Array) -> dict[str, ArrayLike]:
-    """What depends on the wavenumber, in h/Mpc."""
-    return {"k": k, "soft_ln_k": _soft_log(k)}
-
-
-def bispectrum_inputs(sides: Sides) -> dict[str, ArrayLike]:
-    """What depends on the triangle. As in the paper, k1 <= k2 <= k3."""
-    longest, middle, shortest = sides
-    return {
-        "k1": shortest,
-        "k2": middle,
-        "k3": longest,
-        "soft_ln_k1": _soft_log(shortest),
-        "soft_ln_k2": _soft_log(middle),
-        "soft_ln_k3": _soft_log(longest),
+        **sides,
+        **{f"soft_ln_{name}": _soft_log(side) for name, side in sides.items()},
         "k1_over_k3": shortest / (longest + 1e-15),
-        "flatness": flatness(sides),
+        "flatness": flatness((longest, middle, shortest)),
     }
+
+
+#: The part of `wave_inputs` that we train on, by the number of wavenumbers.
+TRAINING_WAVE_INPUTS = {
+    1: ("soft_ln_k",),
+    3: ("soft_ln_k1", "soft_ln_k2", "soft_ln_k3", "k1_over_k3", "flatness"),
+}

@@ -54,6 +54,7 @@ class Network:
         bounds: (low, high) of each quantity over which the network may be used.
         accuracy: Percentiles of the relative error on held-out nodes.
         provenance: How the network was made.
+        output_k: The wavenumber of each output in h/Mpc, if k is not an input.
     """
 
     quantity: str
@@ -66,17 +67,20 @@ class Network:
     bounds: Mapping[str, Sequence[float]] = field(default_factory=dict)
     accuracy: Mapping[str, Any] = field(default_factory=dict)
     provenance: Mapping[str, Any] = field(default_factory=dict)
+    output_k: Floats | None = None
 
     def __post_init__(self) -> None:
         if not all(np.isfinite(array).all() for array in self._arrays().values()):
             raise InputError("the weights are not all finite")
+        if not self.layers or not self.input_scale.all():
+            raise InputError("the network has no layers, or an input that never varied")
         width = len(self.inputs)
-        expected = {"input_mean": (width,), "input_scale": (width,)}
+        expected: dict[str, tuple[int, ...]] = {"input_mean": (width,), "input_scale": (width,)}
         for index, layer in enumerate(self.layers):
             expected[f"weight_{index}"] = (width, layer.bias.size)
             width = layer.bias.size
             expected |= {f"{name}_{index}": (width,) for name in Layer._fields[1:]}
-        expected |= {"output_mean": (width,), "output_scale": (width,)}
+        expected |= {"output_mean": (width,), "output_scale": (width,), "output_k": (width,)}
         for name, array in self._arrays().items():
             if array.shape != expected[name]:
                 raise InputError(f"{name} has shape {array.shape} instead of {expected[name]}")
@@ -98,7 +102,8 @@ class Network:
         )
 
     def _arrays(self) -> dict[str, Array]:
-        return {name: getattr(self, name) for name in _SCALINGS} | {
+        names = _SCALINGS if self.output_k is None else (*_SCALINGS, "output_k")
+        return {name: getattr(self, name) for name in names} | {
             f"{name}_{index}": array
             for index, layer in enumerate(self.layers)
             for name, array in layer._asdict().items()
@@ -128,4 +133,5 @@ class Network:
                 },
                 accuracy=header["accuracy"],
                 provenance=header["provenance"],
+                output_k=arrays.get("output_k"),
             )

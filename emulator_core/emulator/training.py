@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -11,6 +12,7 @@ import numpy as np
 from tqdm import tqdm
 
 from emulator_core.arrays import Array, ArrayLike, Floats
+from emulator_core.emulator.checkpoint import Checkpoint
 from emulator_core.emulator.network import Layer, Network, forward
 from emulator_core.optional import require
 
@@ -51,7 +53,13 @@ def _first_layers(widths: list[int], rng: np.random.Generator) -> list[Layer]:
     return jax.tree.map(lambda array: jnp.asarray(array, jnp.float32), layers)
 
 
-def _descend(layers: list[Layer], table: tuple[Array, ...], recipe: Recipe, label: str) -> Any:
+def _descend(
+    layers: list[Layer],
+    table: tuple[Array, ...],
+    recipe: Recipe,
+    label: str,
+    checkpoint: Checkpoint,
+) -> Any:
     """Minimise the loss over ``table``: standardised inputs and targets, and each error's scale."""
     optax = require("optax", "train")
     schedule = optax.warmup_cosine_decay_schedule(0, recipe.rate, recipe.steps // 100, recipe.steps)
@@ -72,13 +80,16 @@ def _descend(layers: list[Layer], table: tuple[Array, ...], recipe: Recipe, labe
 
         return jax.lax.fori_loop(start, stop, step, state)
 
-    state = (layers, optimiser.init(layers), jnp.float32(0))
-    with tqdm(total=recipe.steps, desc=f"Training {label}", unit="step", mininterval=2) as progress:
-        for start in range(0, recipe.steps, _STEPS_PER_UPDATE):
+    done, state = checkpoint.resume((layers, optimiser.init(layers), jnp.float32(0)))
+    name = f"Training {label}"
+    with tqdm(desc=name, total=recipe.steps, initial=done, unit="step", mininterval=2) as progress:
+        for start in range(done, recipe.steps, _STEPS_PER_UPDATE):
             stop = min(start + _STEPS_PER_UPDATE, recipe.steps)
             state = advance(state, table, start, stop)
+            checkpoint.keep(stop, state)
             progress.set_postfix(loss=float(state[2]), refresh=False)
             progress.update(stop - start)
+    checkpoint.discard()
     return state[0]
 
 
@@ -88,11 +99,12 @@ def train(
     targets: Floats,
     recipe: Recipe,
     sensitivity: Floats | float = 1.0,
+    checkpoint: Path | None = None,
 ) -> Network:
     """Fit ``targets[..., output]`` as a function of ``inputs``, which broadcast to ``[...]``.
 
     ``sensitivity`` broadcasts like an input and converts an error of the output to the error
-    that matters.
+    that matters. Training that was interrupted goes on from the file ``checkpoint``.
     """
 
     def column(values: ArrayLike) -> Floats:
@@ -100,9 +112,10 @@ def train(
 
     x = np.stack([column(values) for values in inputs.values()], axis=-1)
     y = targets.reshape(len(x), -1)
-    x_mean, y_mean = x.mean(axis=0), y.mean(axis=0)
+    weights = column(sensitivity) ** 2
+    x_mean, y_mean = x.mean(axis=0), np.average(y, axis=0, weights=weights)
     x_scale = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), 1.0)
-    y_scale = float(np.std(y - y_mean)) or 1.0
+    y_scale = float(np.average((y - y_mean) ** 2, axis=0, weights=weights).mean()) ** 0.5 or 1.0
     scale = column(sensitivity)[:, None] * y_scale / recipe.tolerance
     table = ((x - x_mean) / x_scale, (y - y_mean) / y_scale, scale)
     widths = [x.shape[1], *recipe.hidden, y.shape[1]]
@@ -112,6 +125,7 @@ def train(
             tuple(jnp.asarray(part, jnp.float32) for part in table),
             recipe,
             quantity,
+            Checkpoint(checkpoint, recipe, x, y),
         )
     return Network(
         quantity=quantity,

@@ -18,7 +18,6 @@ from emulator_core.cosmology.epochs import check_redshift
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.datasets.rows import STATISTICS, Row, all_rows, check_rows
 from emulator_core.datasets.sources import Sources
-from emulator_core.emulator.loading import ResponseSource, load_response
 from emulator_core.errors import InputError
 from emulator_core.execution import run_checked
 from emulator_core.lensing.kernels import Geometry, Kernels
@@ -30,6 +29,7 @@ from emulator_core.lensing.systematics import Systematics
 from emulator_core.lensing.third_order import ThirdOrder
 from emulator_core.matter import tabulate
 from emulator_core.numerics import matmul
+from emulator_core.responses.loading import ResponseSource, load_response
 
 #: Beyond this accuracy the integrals change by less than 1e-4.
 CONVERGED = 3.0
@@ -53,7 +53,7 @@ class _Order(NamedTuple):
     integral: SecondOrder | ThirdOrder
     sight: LineOfSight
     bins: NDArray[np.intp]  # the distinct combinations, counted from 0
-    index: NDArray[np.intp]  # of each row in the flattened [scales, bins]
+    place: NDArray[np.intp]  # of each row in the flattened [scales, bins]
 
 
 def _plan(
@@ -131,9 +131,9 @@ class LensingModel:
         }
         self._layout = Layout(self.rows)
         self._position = np.argsort(np.argsort(orders, kind="stable"))
-        self._gravity, self._correct, self._project = map(
-            jax.jit, (self._trace_gravity, self._trace_correct, self._trace_project)
-        )
+        self._gravity = jax.jit(self._trace_gravity)
+        self._correct = jax.jit(self._trace_correct)
+        self._project = jax.jit(self._trace_project)
 
     @property
     def z_max(self) -> float:
@@ -144,6 +144,13 @@ class LensingModel:
     def spectra(self) -> AngularSpectra:
         """C_ell and B_kappa of the same sources at any multipoles."""
         return AngularSpectra(self.sources, self.response, self.accuracy)
+
+    def require_response(self) -> None:
+        """Raise unless the response has all that these statistics need to include baryons."""
+        for n, order in self._orders.items():
+            self.response.require("S" if n == 2 else "R")
+            if self.response.redshifts.low > order.sight.z[0]:
+                raise InputError(f"Lenses start at z = 0, but {self.response.name} does not")
 
     def predict(
         self,
@@ -156,8 +163,8 @@ class LensingModel:
 
     def gravity(self, cosmo: Cosmology) -> Stage:
         """The first and slowest step of `predict`: Halofit and BiHalofit at all nodes."""
-        results, checks = run_checked(self._gravity, Cosmology.expect(cosmo))
-        return Stage(cosmo, *results, valid=checks.valid)
+        (geometry, chi, spectra), checks = run_checked(self._gravity, Cosmology.expect(cosmo))
+        return Stage(cosmo, geometry, chi, spectra, checks.valid)
 
     def correct(self, gravity: Stage, baryons: Baryons | None) -> Stage:
         """The second step: apply S and R, and integrate over the multipoles."""
@@ -192,7 +199,8 @@ class LensingModel:
         spectra: dict[int, Array],
         feedback: tuple[Cosmology, Baryons] | None,
     ) -> tuple[dict[int, Array], Checks]:
-        integrals, checks = {}, Checks.none()
+        integrals: dict[int, Array] = {}
+        checks = Checks.none()
         for n, order in self._orders.items():
             spectrum = spectra[n]
             if feedback is not None:
@@ -213,6 +221,6 @@ class LensingModel:
         parts = []
         for n, order in self._orders.items():
             weights = order.sight.weights(chi[n], geometry, q, order.bins)
-            parts.append(matmul(integrals[n], weights.T).ravel()[order.index])
+            parts.append(matmul(integrals[n], weights.T).ravel()[order.place])
         vector = jnp.concatenate(parts)[self._position]
         return vector, checks + check_finite("the data vector", vector)

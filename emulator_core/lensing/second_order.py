@@ -10,10 +10,10 @@ from emulator_core.arrays import Array, Floats
 from emulator_core.cosmology.epochs import Epochs
 from emulator_core.cosmology.halofit import halofit
 from emulator_core.cosmology.parameters import Cosmology
-from emulator_core.emulator.response import Point, Response
 from emulator_core.lensing.filters import Filter, second_order_filters
 from emulator_core.lensing.pixel_window import pixel_window
 from emulator_core.numerics import even_steps, matmul, spline_basis
+from emulator_core.responses.base import Point, Response
 
 
 def spectrum_nodes(ell: Floats, accuracy: float) -> Floats:
@@ -47,7 +47,7 @@ class SecondOrder:
 
     def correction(self, chi: Array, response: Response, point: Point) -> jax.Array:
         """S[ell, z], which is smoother than P and so is evaluated at fewer multipoles."""
-        return matmul(self._refine, response.power_at(np.exp(self._coarse)[:, None] / chi, point))
+        return matmul(self._refine, response.at((np.exp(self._coarse)[:, None] / chi,), point))
 
     def integrate(self, spectrum: Array) -> jax.Array:
         """Int dell ell F(ell) P / (2 pi) as [filter, z]."""

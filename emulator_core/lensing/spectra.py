@@ -15,7 +15,6 @@ from emulator_core.cosmology.bihalofit import bihalofit_at, check_large_scales
 from emulator_core.cosmology.halofit import halofit
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.datasets.sources import Sources
-from emulator_core.emulator.response import Response
 from emulator_core.errors import InputError
 from emulator_core.execution import run_pointwise
 from emulator_core.lensing.kernels import Kernels
@@ -23,6 +22,7 @@ from emulator_core.lensing.line_of_sight import LineOfSight
 from emulator_core.lensing.systematics import Systematics
 from emulator_core.matter import tabulate
 from emulator_core.numerics import matmul
+from emulator_core.responses.base import Response
 from emulator_core.triangles import check_triangles, descending
 
 _MULTIPOLE = Limit("ell", 0, 1e8, "the range of the angular spectra")
@@ -104,11 +104,11 @@ class AngularSpectra:
         if len(ells) == 1:
             checks += _MULTIPOLE.check(ells[0])
             spectrum = halofit(jnp.log(ks[0]), epochs, cosmo)
-            spectrum *= 1 if baryons is None else self._response.power_at(ks[0], point)
+            spectrum *= 1 if baryons is None else self._response.at((ks[0],), point)
         else:
-            checks += check_triangles(*ells, side=_MULTIPOLE) + check_large_scales(epochs, cosmo)
+            checks += check_triangles(_MULTIPOLE, *ells) + check_large_scales(epochs, cosmo)
             sides = descending(*ks)
             spectrum = bihalofit_at(sides, epochs, cosmo)
-            spectrum *= 1 if baryons is None else self._response.bispectrum_at(sides, point)
+            spectrum *= 1 if baryons is None else self._response.at(sides, point)
         values = matmul(spectrum, self._sight.weights(chi, geometry, q, bins)[0])
         return values, checks + check_finite("the spectrum", values)

@@ -10,10 +10,10 @@ from emulator_core.arrays import Array
 from emulator_core.cosmology.bihalofit import bihalofit, leg
 from emulator_core.cosmology.epochs import Epochs
 from emulator_core.cosmology.parameters import Cosmology
-from emulator_core.emulator.response import Point, Response
 from emulator_core.lensing.pixel_window import pixel_window
 from emulator_core.lensing.triangle_grid import Resolution, TriangleGrid, map3_filters
 from emulator_core.numerics import matmul
+from emulator_core.responses.base import Point, Response
 
 _FOR_B = Resolution(per_ln_ell=6.0, per_ln_u=2.0, above_corner=4, angles=4)
 _FOR_R = Resolution(per_ln_ell=2.0, per_ln_u=1.5, above_corner=3, angles=2)
@@ -43,8 +43,7 @@ class ThirdOrder:
 
     def correction(self, chi: Array, response: Response, point: Point) -> jax.Array:
         """R[triangle, z], which is smoother than B and so is evaluated at fewer triangles."""
-        longest, middle, shortest = self._coarse_sides / chi
-        coarse = response.bispectrum_at((longest, middle, shortest), point)
+        coarse = response.at(tuple(side / chi for side in self._coarse_sides), point)
         shaped = matmul(self._along_shape, coarse.reshape(self._along_ell.shape[1], -1, len(chi)))
         return matmul(self._along_ell, shaped.reshape(len(shaped), -1)).reshape(-1, len(chi))
 

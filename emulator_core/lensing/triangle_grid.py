@@ -83,7 +83,7 @@ class TriangleGrid(NamedTuple):
 
 
 def map3_filters(radii: Sequence[tuple[float, ...]], sides: Floats) -> Floats:
-    """u(theta1 ell) u(theta2 ell') u(theta3 ell''), summed over the six ways to assign the sides."""
+    """u(theta1 ell) u(theta2 ell') u(theta3 ell''), summed over the sides' six orders."""
     distinct, index = np.unique(radii, return_inverse=True)
     columns: NDArray[np.intp] = index.reshape(-1, 3).T
     first, second, third = (aperture_filter(distinct, side) for side in sides)

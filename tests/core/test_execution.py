@@ -17,7 +17,7 @@ def delicate(x, count):
     return {"value": 1e9 * jnp.diff(x**3 * CONSTANT)[0], "count": count + 1, "positive": x > 0}
 
 
-@pytest.mark.parametrize("x64", [False, True, False])
+@pytest.mark.parametrize("x64", [False, True])
 def test_transformations_keep_float64_inside(x64):
     def f(x):
         return run(jax.jit(delicate), x, 3)["value"]

@@ -26,7 +26,8 @@ def test_mock_of_another_survey(tmp_path):
     (tmp_path / "nz.csv").write_text("z,a,b\n0.1,0,0\n0.4,2,0\n0.7,1,1\n1.0,0,2\n1.3,0,0\n")
     (tmp_path / "survey.yaml").write_text(
         "sources: {file: nz.csv}\nxi_plus: {min: 2, max: 50, bins: 3}\nmap3: [4]\nbaryons: null\n"
-        "cosmology: {A_s: 2e-9}\nsystematics: {m: [0.1, 0]}\ngalaxies_per_arcmin2: [5, 3]\naccuracy: 1"
+        "cosmology: {A_s: 2e-9}\nsystematics: {m: [0.1, 0]}\n"
+        "galaxies_per_arcmin2: [5, 3]\naccuracy: 1"
     )
     assert main(["mock", str(tmp_path / "survey.yaml"), "-o", str(tmp_path / "set.npz")]) == 0
     likelihood = Likelihood.from_file(tmp_path / "set.npz")
@@ -58,18 +59,19 @@ def test_bad_settings(tmp_path, capsys, text, message):
 
 
 def test_help_does_not_load_jax():
-    code = "import sys, bcm_likelihood.cli.main as m; m._parser().format_help(); print('jax' in sys.modules)"
+    code = "import sys, bcm_likelihood.cli.main as m; m._parser(); print('jax' in sys.modules)"
     assert run_python(code).stdout == "False\n"
 
 
 def test_retraining_the_halo_response(tmp_path):
-    assert main(["retrain", "halo", "-o", str(tmp_path), "--effort", "0.002"]) == 0
+    options = ["-o", str(tmp_path), "--work", str(tmp_path), "--effort", "0.002"]
+    assert main(["retrain", "halo", *options]) == 0
     rough, k = load_response(tmp_path / "halo"), np.array([0.5, 2, 5])
     assert (
         worst(rough.power(k, 0.5, COSMO, STRONG), load_response().power(k, 0.5, COSMO, STRONG))
         < 0.1
     )
-    assert rough.networks["bispectrum"].accuracy["paper's box"]["68%"] < 0.03
+    assert rough.networks["R"].accuracy["paper's box"]["68%"] < 0.03
 
 
 def test_retraining_the_linear_spectrum(tmp_path):

@@ -4,11 +4,11 @@ import pytest
 from helpers import BARYONS, STRONG, reference, worst
 from scipy.integrate import quad
 
-from emulator_core import Baryons, Cosmology
+from emulator_core import Baryons, Cosmology, HaloModel
 from emulator_core.baryons import recorded
 from emulator_core.baryons.calibration import calibrate, deviations
 from emulator_core.baryons.fractions import mass_fractions
-from emulator_core.baryons.halo_model import CALIBRATED, halo_model_response
+from emulator_core.baryons.halo_model import CALIBRATED
 from emulator_core.baryons.haloes import haloes
 from emulator_core.baryons.parameters import ProfileConstants
 from emulator_core.baryons.profiles import RADII, baryonified_profile
@@ -17,7 +17,6 @@ from emulator_core.cosmology.linear import analytic_spectrum
 from emulator_core.execution import run
 
 MASSES = np.geomspace(1e10, 3e15, 12)
-SIDES = (np.array([2.0]),) * 3
 
 
 @pytest.mark.parametrize("z", [0, 1, 3])
@@ -126,9 +125,6 @@ def test_the_point_of_arico_2021_which_is_not_fitted():
     k, *expected = np.loadtxt(reference("bacco/arico2021_S.txt"), unpack=True)
     cosmo = Cosmology(Omega_m=0.31, Omega_b=0.049, sigma8=0.81, h=0.67, n_s=0.965)
     baryons = Baryons(log_mc=14, log_m1=10.5, log_beta=-0.22, log_eta=-0.3, log_theta_inn=-0.86)
-    constants = CALIBRATED._replace(log_theta_out=0.25, log_m_inn=13.4)
+    model = HaloModel(log_theta_out=0.25, log_m_inn=13.4)
     for z, values in zip([0.0, 1 / 0.55 - 1], expected, strict=True):
-        assert (
-            worst(run(halo_model_response, k, SIDES, z, cosmo, baryons, constants)[0], values)
-            < 0.025
-        )
+        assert worst(model.power(k, z, cosmo, baryons), values) < 0.025

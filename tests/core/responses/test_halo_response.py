@@ -5,27 +5,50 @@ import numpy as np
 import pytest
 from helpers import BARYONS, COSMO, D3A, STRONG, TABLE_4, worst
 
-from emulator_core import Baryons, Cosmology, InputError, MatterSpectra, load_response
+from emulator_core import (
+    Baryons,
+    Cosmology,
+    HaloModel,
+    InputError,
+    LensingModel,
+    MatterSpectra,
+    OutOfRangeError,
+    Sources,
+    load_response,
+)
 from emulator_core.baryons import recorded
-from emulator_core.emulator.halo_nodes import PAPER_BOX, WIDE_BOX, halo_nodes
-from emulator_core.emulator.halo_training import held_out_errors
+from emulator_core.recipes.halo_nodes import PAPER_BOX, WIDE_BOX, halo_samples
+from emulator_core.responses.learning import errors
 
 HALO = load_response("halo")
 POINT = (COSMO, STRONG)
 
 
-@pytest.mark.parametrize(
-    ("box", "limits"),
-    [
-        (PAPER_BOX, {"power": (1e-3, 5e-3), "bispectrum": (3e-3, 1e-2)}),
-        (WIDE_BOX, {"power": (1e-3, 5e-3), "bispectrum": (3e-3, 1e-2)}),
-    ],
-)
-def test_networks_follow_the_halo_model_at_new_nodes(box, limits):
-    nodes = halo_nodes(box, 400, 0.1, np.random.default_rng(99))
-    for name, network in HALO.networks.items():
-        errors = np.abs(held_out_errors(name, network, nodes))
-        assert (np.percentile(errors, [68, 95]) < limits[name]).all()
+@pytest.mark.parametrize("box", [PAPER_BOX, WIDE_BOX])
+def test_networks_follow_the_halo_model_at_new_nodes(box):
+    samples = halo_samples([box], 400, 0.1, np.random.default_rng(99))
+    for symbol, limits in {"S": (1e-3, 5e-3), "R": (3e-3, 1e-2)}.items():
+        sizes = np.abs(errors(HALO.networks[symbol], samples[symbol]))
+        assert (np.percentile(sizes, [68, 95]) < limits).all()
+
+
+def test_networks_and_halo_model_give_the_same_statistics():
+    scales = {"map2": [2, 8], "map3": [2, 8]}
+    ours, direct = (LensingModel(Sources(1, 1), **scales, response=x) for x in (HALO, HaloModel()))
+    assert worst(ours.predict(*POINT).vector, direct.predict(*POINT).vector) < 2e-3
+
+
+def test_slopes_in_the_scale_factor():
+    evolving = Baryons(**TABLE_4, log_mc_slope=3, log_eta_slope=-0.4)
+    then = Baryons(**TABLE_4 | {"log_mc": 12.5, "log_eta": -0.15})
+    expected = [HALO.bispectrum(2, 3, 4, z, COSMO, x) for z, x in [(0, BARYONS), (1, then)]]
+    assert worst(HALO.bispectrum(2, 3, 4, [0, 1], COSMO, evolving), expected) < 1e-6
+    steep = Baryons(**TABLE_4, log_mc_slope=6)
+    assert HALO.power(1, 1, COSMO, steep) < 1
+    with pytest.raises(OutOfRangeError, match=r"log_mc = 9.5 at z = 3 is outside \[10, 16\]"):
+        HALO.power(1, [0, 3, 1], COSMO, steep)
+    with pytest.raises(OutOfRangeError, match="log_mc = 9"):
+        LensingModel(Sources(3, 1), map2=[2]).predict(COSMO, steep)
 
 
 def test_it_is_near_the_papers_networks():

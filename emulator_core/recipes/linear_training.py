@@ -26,11 +26,11 @@ from emulator_core.cosmology.linear import (
 )
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.cosmology.variance import SIGMA8_LN_K, SIGMA8_WEIGHTS
-from emulator_core.emulator import camb_runs
-from emulator_core.emulator.camb_runs import Run
 from emulator_core.emulator.network import Network
 from emulator_core.emulator.training import Recipe, percentiles, train
 from emulator_core.execution import run
+from emulator_core.recipes import camb_runs
+from emulator_core.recipes.camb_runs import Run
 
 FILES = ("linear_power.npz", "cold_sigma8.npz")
 TRAINING_RUNS, HELD_OUT_RUNS = 2048, 200
@@ -48,7 +48,7 @@ def _ln_power(result: Run, kind: str, ln_k: Floats, n_s: float = camb_runs.N_S) 
 
 
 def _sigma8(result: Run, kind: str, n_s: float) -> float:
-    return np.sqrt(SIGMA8_WEIGHTS @ np.exp(_ln_power(result, kind, SIGMA8_LN_K, n_s)[:, 0]))
+    return float(SIGMA8_WEIGHTS @ np.exp(_ln_power(result, kind, SIGMA8_LN_K, n_s)[:, 0])) ** 0.5
 
 
 def _cosmology(result: Run, n_s: float = camb_runs.N_S) -> Cosmology:

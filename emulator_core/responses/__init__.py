@@ -1,0 +1,1 @@
+"""The sources of S and R, all behind `Response`."""

@@ -1,0 +1,145 @@
+"""The one interface to baryonic feedback: S = P_baryons / P_gravity and R likewise for B."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from emulator_core.arrays import Array, ArrayLike
+from emulator_core.baryons.parameters import Baryons
+from emulator_core.checks import Checks, Limit, check_finite, check_scalars
+from emulator_core.cosmology.cold import cold_sigma8
+from emulator_core.cosmology.parameters import Cosmology
+from emulator_core.errors import InputError
+from emulator_core.execution import run_checked, run_pointwise
+from emulator_core.triangles import check_triangles, descending
+
+#: Parameters by name. z and the baryon parameters run along the last axis of the wavenumbers.
+Point = dict[str, ArrayLike]
+#: One wavenumber for S, or three descending sides for R, in h/Mpc.
+Waves = tuple[Array, ...]
+
+#: The two statistics, by their number of wavenumbers.
+SYMBOLS = {1: "S", 3: "R"}
+_WAVENUMBER = Limit("k", 0, 1e9, "as it is a wavenumber in h/Mpc")
+
+
+def within_k_range(
+    function: Callable[[Waves], Array], waves: Waves, low: float, high: float
+) -> Array:
+    """The rule that every tabulated or trained response follows outside its range of k.
+
+    Each wavenumber is held within [low, high], which keeps a triangle closed. Once the longest
+    is below ``low``, the difference from 1 falls as its square, as mass conservation demands.
+    """
+    value = function(tuple(jnp.clip(k, low, high) for k in waves))
+    return value if low == 0 else 1 + (value - 1) * jnp.minimum(waves[0] / low, 1) ** 2
+
+
+class Response(ABC):
+    """A source of S, of R, or of both.
+
+    Attributes:
+        name: What outputs call this source.
+        limits: The range of each parameter.
+        redshifts: The range of z.
+        gives: "S", "R" or both.
+    """
+
+    def __init__(
+        self, name: str, bounds: dict[str, tuple[float, float]], gives: tuple[str, ...]
+    ) -> None:
+        reason = f"the range of the {name} response"
+        every = {key: Limit(key, *ends, reason) for key, ends in bounds.items()}
+        self.name, self.gives, self.bounds = name, gives, bounds
+        self.redshifts, self.limits = every.pop("z"), tuple(every.values())
+        self._jitted = jax.jit(self._checked)
+        self._jitted_prepare = jax.jit(self.prepare)
+
+    def __repr__(self) -> str:
+        return f"<Response {self.name}>"
+
+    def power(self, k: Any, z: Any, cosmo: Cosmology, baryons: Baryons) -> Array:
+        """S(k, z), with k in h/Mpc. ``k`` and ``z`` broadcast as in NumPy."""
+        context = Cosmology.expect(cosmo), Baryons.expect(baryons)
+        return run_pointwise(self._jitted, {"k": k, "z": z}, *context)
+
+    def bispectrum(
+        self, k1: Any, k2: Any, k3: Any, z: Any, cosmo: Cosmology, baryons: Baryons
+    ) -> Array:
+        """R(k1, k2, k3, z), with the sides in h/Mpc and in any order."""
+        context = Cosmology.expect(cosmo), Baryons.expect(baryons)
+        return run_pointwise(self._jitted, {"k1": k1, "k2": k2, "k3": k3, "z": z}, *context)
+
+    def check(self, z: Any, cosmo: Cosmology, baryons: Baryons) -> None:
+        """Raise `OutOfRangeError` unless the point is within range at all of ``z``."""
+        run_checked(self._jitted_prepare, np.atleast_1d(np.asarray(z, float)), cosmo, baryons)
+
+    def require(self, symbol: str) -> None:
+        """Raise unless this source gives "S" or "R"."""
+        if symbol not in self.gives:
+            raise InputError(
+                f"The {self.name} response has no {symbol}. Leave out the statistics that need "
+                "it, or combine two sources as {'power': ..., 'bispectrum': ...}."
+            )
+
+    def prepare(self, z: Array, cosmo: Cosmology, baryons: Baryons) -> tuple[Point, Checks]:
+        """The point that `at` takes, and the checks of its range; traceable."""
+        point = cosmo.numbers() | {
+            "Omega_cold": cosmo.Omega_cold,
+            "sigma8_cold": cold_sigma8(cosmo),
+        }
+        checks = check_scalars(self.limits, point | baryons.numbers()) + self.redshifts.check(z)
+        evolved = baryons.at(z)
+        for limit in self.limits:
+            if limit.name in evolved:
+                checks += replace(limit, coordinates=("z",)).check(evolved[limit.name], z)
+        return point | evolved | {"z": z}, checks
+
+    def at(self, waves: Waves, point: Point) -> Array:
+        """S or R without checks of the range; traceable."""
+        self.require(SYMBOLS[len(waves)])
+        return self._evaluate(waves, point)
+
+    @abstractmethod
+    def _evaluate(self, waves: Waves, point: Point) -> Array:
+        """S or R, whichever ``waves`` asks for."""
+
+    def _checked(self, *arguments: Any) -> tuple[Array, Checks]:
+        *ks, z, cosmo, baryons = arguments
+        point, checks = self.prepare(z, cosmo, baryons)
+        waves: Waves
+        if len(ks) == 1:
+            waves, checks = (ks[0],), checks + _WAVENUMBER.check(ks[0])
+        else:
+            waves, checks = descending(*ks), checks + check_triangles(_WAVENUMBER, *ks)
+        values = self.at(waves, point)
+        return values, checks + check_finite(SYMBOLS[len(waves)], values)
+
+
+def shared_bounds(*boxes: Any) -> dict[str, tuple[float, float]]:
+    """The range that all of the mappings ``boxes`` cover."""
+    bounds: dict[str, tuple[float, float]] = {}
+    for box in boxes:
+        for name, (low, high) in box.items():
+            other = bounds.get(name, (low, high))
+            bounds[name] = (max(low, other[0]), min(high, other[1]))
+    return bounds
+
+
+class CombinedResponse(Response):
+    """S from one source and R from another."""
+
+    def __init__(self, power: Response, bispectrum: Response) -> None:
+        power.require("S")
+        bispectrum.require("R")
+        bounds = shared_bounds(power.bounds, bispectrum.bounds)
+        super().__init__(f"{power.name} (S) + {bispectrum.name} (R)", bounds, ("S", "R"))
+        self._parts = {1: power, 3: bispectrum}
+
+    def _evaluate(self, waves: Waves, point: Point) -> Array:
+        return self._parts[len(waves)].at(waves, point)

@@ -1,0 +1,91 @@
+"""A response that interpolates the ratios of one hydrodynamical simulation."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.ndimage import map_coordinates
+from scipy.spatial import KDTree
+
+from emulator_core.arrays import Array, Floats
+from emulator_core.responses.base import Point, Response, Waves, within_k_range
+from emulator_core.responses.ratios import MeasuredRatios
+
+#: Nodes in ln(longest), in ln[1 + ln(longest / shortest)], and from isosceles to flat.
+_GRID = (64, 24, 5)
+_NEIGHBOURS = 24
+
+
+def _index(x: Array, nodes: Floats) -> Array:
+    """The fractional index of ``x`` among ``nodes``."""
+    return jnp.interp(x, nodes, np.arange(nodes.size, dtype=float)) if nodes.size > 1 else 0 * x
+
+
+def _local_planes(known: Floats, values: Floats, wanted: Floats) -> Floats:
+    """At each of ``wanted``, the plane that best fits its nearest ``known`` points."""
+    distance, index = KDTree(known).query(wanted, min(_NEIGHBOURS, len(known)))
+    near, reach = values[index], distance[:, -1:] + 1e-9
+    offsets = (known[index] - wanted[:, None]) / reach[..., None]
+    design = np.concatenate([np.ones((*near.shape, 1)), offsets], axis=-1)
+    weighted = (design * np.exp(-3 * (distance / reach) ** 2)[..., None]).mT
+    # The small penalty flattens the plane in directions in which the neighbours do not spread.
+    plane = np.linalg.solve(
+        weighted @ design + np.diag([0, 1, 1, 1]) * 1e-3, weighted @ near[..., None]
+    )
+    margin = np.ptp(near, axis=1) / 2
+    return np.clip(plane[:, 0, 0], near.min(axis=1) - margin, near.max(axis=1) + margin)
+
+
+class TabulatedResponse(Response):
+    """S and R from tables. They depend on no parameter, so any `Baryons` switches them on.
+
+    S is linear in ln k between its values. Triangles are scattered and noisy, so R is first fitted
+    locally onto a regular grid. Both are linear in ln(1 + z).
+    """
+
+    def __init__(self, ratios: MeasuredRatios, name: str = "tabulated") -> None:
+        gives = tuple(symbol for symbol in "SR" if getattr(ratios, symbol) is not None)
+        super().__init__(name, {"z": (float(ratios.z[0]), float(ratios.z[-1]))}, gives)
+        self._epochs = np.log1p(ratios.z)
+        self._tables, self._k_ranges = {}, {}
+        if "S" in gives:
+            self._ln_k = x = np.log(ratios.k)
+            known = np.isfinite(ratios.S)
+            rows = [
+                np.interp(x, x[good], row[good]) for row, good in zip(ratios.S, known, strict=True)
+            ]
+            self._tables[1], self._k_ranges[1] = np.array(rows), ratios.k[[0, -1]]
+        if "R" in gives:
+            used = ratios.triangles[np.isfinite(ratios.R).any(axis=0)]
+            self._k_ranges[3] = low, high = np.array([used.min(), used.max()])
+            self._sizes = np.linspace(np.log(low), np.log(high), _GRID[0])
+            self._squeezes = np.linspace(0, np.log1p(np.log(high / low)), _GRID[1])
+            self._tables[3] = self._regrid(ratios)
+
+    def _regrid(self, ratios: MeasuredRatios) -> Floats:
+        axes = (self._sizes, self._squeezes, np.linspace(0, 1, _GRID[2]))
+        size, squeeze, opening = np.meshgrid(*axes, indexing="ij")
+        longest = np.exp(size)
+        shortest = np.maximum(longest * np.exp(-np.expm1(squeeze)), self._k_ranges[3][0])
+        middle = longest - opening * np.minimum(shortest, longest - shortest)
+        wanted = np.log(np.stack([longest, middle, shortest], axis=-1)).reshape(-1, 3)
+        known = np.log(ratios.triangles)
+        rows = [_local_planes(known[np.isfinite(r)], r[np.isfinite(r)], wanted) for r in ratios.R]
+        return np.reshape(rows, (-1, *_GRID))
+
+    def _evaluate(self, waves: Waves, point: Point) -> Array:
+        def inside(waves: Waves) -> Array:
+            position = [_index(jnp.log1p(point["z"]), self._epochs)]
+            if len(waves) == 1:
+                position.append(_index(jnp.log(waves[0]), self._ln_k))
+            else:
+                longest, middle, shortest = waves
+                position += [
+                    _index(jnp.log(longest), self._sizes),
+                    _index(jnp.log1p(jnp.log(longest / shortest)), self._squeezes),
+                    (_GRID[2] - 1)
+                    * (longest - middle)
+                    / (jnp.minimum(shortest, longest - shortest) + 1e-15),
+                ]
+            table = jnp.asarray(self._tables[len(waves)])
+            return map_coordinates(table, jnp.broadcast_arrays(*position), 1, mode="nearest")
+
+        return within_k_range(inside, waves, *self._k_ranges[len(waves)].tolist())
