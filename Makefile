@@ -3,15 +3,20 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CHAIN := chains/euclid_dr1
 
-.PHONY: forecast test lint benchmark
+.PHONY: forecast test frameworks lint benchmark
 
 # Resumes a chain that was interrupted. Delete chains/ to start again.
 forecast: $(VENV)/.has-cobaya
 	$(BIN)/cobaya-run yaml_examples/euclid_dr1.yaml --resume
 	$(BIN)/bcm summary $(CHAIN) --force
 
+# CosmoSIS and CLASS compile from source, so they are tested where `make frameworks` has run.
 test: $(VENV)/.has-dev
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# Needs gfortran, a C++ compiler and LAPACK.
+frameworks: $(VENV)/.has-dev
+	$(BIN)/python -m pip install --quiet --editable '.[cosmosis]' classy
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .

@@ -1,11 +1,12 @@
 """ln L as a function of chi^2. Every form is normalised to 0 at chi^2 = 0."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
-from emulator_core.arrays import Array, is_traced
+from emulator_core.arrays import is_traced
 from emulator_core.errors import InputError, refuse_unknown
 
 FORMS = ("auto", "gaussian", "hartlap", "percival")
@@ -44,7 +45,7 @@ def resolve_form(form: str, n_mocks: int | None, n_data: int) -> str:
 
 def log_likelihood_of_chi2(
     form: str, n_mocks: int | None, n_data: int, n_parameters: int | None
-) -> Callable[[Array], Array]:
+) -> Callable[[Any], Any]:
     """The function for a form that `resolve_form` gave.
 
     gaussian: -chi^2 / 2

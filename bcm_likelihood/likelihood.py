@@ -1,24 +1,31 @@
 """The likelihood that every interface calls."""
 
-import os
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
 from scipy.linalg import blas
 
+from bcm_likelihood.compression import moped_weights
+from bcm_likelihood.data_files import DataSource, load_data
 from bcm_likelihood.forms import log_likelihood_of_chi2, resolve_form
-from emulator_core import Baryons, Cosmology, InputError, LensingModel, Systematics, load_response
-from emulator_core.arrays import Array, is_traced
-from emulator_core.datasets.covariance import cholesky_factor, whitening_matrix
-from emulator_core.datasets.dataset import DataSet
+from emulator_core import Baryons, Cosmology, InputError, LensingModel, Systematics
+from emulator_core.arrays import Array, Floats, is_traced
+from emulator_core.datasets.covariance import (
+    cholesky_factor,
+    shows_sampling_noise,
+    whitening_matrix,
+    with_theory_error,
+)
+from emulator_core.datasets.dataset import Cuts, DataSet
+from emulator_core.errors import refuse_unknown
 from emulator_core.execution import run
 from emulator_core.lensing.prediction import Prediction
 from emulator_core.numerics import matmul
-from emulator_core.responses.loading import ResponseSource
+
+_MODEL_OPTIONS = ("response", "accuracy", "beyond_range")
 
 
 class Likelihood:
@@ -27,7 +34,8 @@ class Likelihood:
     Args:
         data: The data set.
         statistics: The statistics to use; by default all.
-        scale_cuts: For example ``{"xi_kappa": [5, None], "map3 1 1 2": [4, 16]}``, in arcmin.
+        scale_cuts: For example ``{"xi_kappa": [5, None], "map3 1 1 2": [4, 16]}``, in arcmin,
+            or a file of such cuts.
         form: "gaussian", "hartlap" or "percival" (Eqs. 27-30 of the paper). "auto" is Percival's
             for a covariance from mocks, and Gaussian for an analytic one.
         n_mocks: The number of mocks, instead of the one that the data set records.
@@ -35,12 +43,17 @@ class Likelihood:
         theory_error: An independent error of this share of each value is added to the covariance
             (Eq. 26). Without it, combinations that the covariance pins down more tightly than the
             model can be computed would drive the fit.
-        response: The source of S and R.
-        accuracy: See `LensingModel`.
+        compression: Settings of `moped_weights`, to fit one number for each parameter. The forms
+            then count those numbers as the data.
+        model: The model of the rows in use, if it is already built.
+        model_options: Otherwise ``response``, ``accuracy`` and ``beyond_range`` of `LensingModel`.
 
     Attributes:
         data: The data set after the cuts.
+        model: Its model.
         form: The form in use.
+        covariance: That of `compress`'s result, with the theory's error.
+        of_chi2: ln L as a function of chi^2.
     """
 
     def __init__(
@@ -48,38 +61,63 @@ class Likelihood:
         data: DataSet,
         *,
         statistics: Collection[str] | None = None,
-        scale_cuts: Mapping[str, Any] | None = None,
+        scale_cuts: Cuts = None,
         form: str = "auto",
         n_mocks: int | None = None,
         n_parameters: int | None = None,
         theory_error: float = 1e-3,
-        response: ResponseSource = "halo",
-        accuracy: float = 1.0,
+        compression: Mapping[str, Any] | None = None,
+        model: LensingModel | None = None,
+        **model_options: Any,
     ) -> None:
         if not isinstance(data, DataSet):
             raise InputError(f"Expected a DataSet, not {type(data).__name__}; see from_file")
         if not (isinstance(theory_error, int | float) and 0 <= theory_error < 1):
             raise InputError(f"theory_error = {theory_error!r} is outside [0, 1)")
+        known = ("statistics", "scale_cuts", "form", "n_mocks", "n_parameters", "theory_error")
+        refuse_unknown(model_options, (*known, "compression", *_MODEL_OPTIONS), "option")
         data = data.select(statistics, scale_cuts)
         self.data = data = data if n_mocks is None else replace(data, n_mocks=n_mocks)
-        self.response, self.accuracy = load_response(response), accuracy
-        self.form = resolve_form(form, data.n_mocks, len(data.rows))
-        self._of_chi2 = log_likelihood_of_chi2(
-            self.form, data.n_mocks, len(data.rows), n_parameters
+        if data.n_mocks is None and {"xi_plus", "xi_kappa"} <= {row.statistic for row in data.rows}:
+            raise InputError(
+                "xi_plus and xi_kappa are the same function, which an analytic covariance would "
+                "count twice; leave one out of statistics"
+            )
+        if (
+            form == "auto"
+            and data.n_mocks is None
+            and shows_sampling_noise(data.covariance, data.rows)
+        ):
+            raise InputError(
+                "The covariance has the noise of one made from mocks, but does not say how many. "
+                "Set n_mocks, or set form to 'gaussian' to take it as exact."
+            )
+        if model is not None and (model_options or model.rows != data.rows):
+            raise InputError("A model that is passed in must have the rows in use, and no options")
+        self.model = model or LensingModel(**data.survey(), **model_options)
+
+        self._weights = None
+        if compression is not None:
+            self._weights = moped_weights(compression, data, self.model, theory_error)
+        self._target = self.compress(data.values)
+        self.form = resolve_form(form, data.n_mocks, len(self._target))
+        self.of_chi2 = log_likelihood_of_chi2(
+            self.form, data.n_mocks, len(self._target), n_parameters
         )
-        cholesky_factor(data.covariance)  # The theory's error must not hide a faulty covariance.
-        self.covariance = data.covariance + np.diag((theory_error * data.values) ** 2)
+        own, self.covariance = (
+            self.compress(self.compress(matrix).T)
+            for matrix in (
+                data.covariance,
+                with_theory_error(data.covariance, data.values, theory_error),
+            )
+        )
+        cholesky_factor(own)  # The theory's error must not hide a faulty covariance.
         self._whitening = np.asfortranarray(whitening_matrix(self.covariance))
 
     @classmethod
-    def from_file(cls, path: str | os.PathLike[str], **options: Any) -> Self:
-        """The likelihood of a data set's file, or of the example "euclid_dr1"."""
-        return cls(DataSet.load(path), **options)
-
-    @cached_property
-    def model(self) -> LensingModel:
-        """The model of the rows in use."""
-        return LensingModel(**self.data.survey(), response=self.response, accuracy=self.accuracy)
+    def from_file(cls, path: DataSource, **options: Any) -> Self:
+        """The likelihood of anything that `load_data` reads, or of the example "euclid_dr1"."""
+        return cls(load_data(path), **options)
 
     def log_likelihood(
         self, cosmo: Cosmology, baryons: Baryons | None, systematics: Systematics | None = None
@@ -98,16 +136,29 @@ class Likelihood:
 
     def score(self, prediction: Prediction) -> Array:
         """ln L of a prediction for the rows in use."""
-        return self._of_chi2(self.distance(prediction))
+        return self.of_chi2(self.distance(prediction))
 
     def distance(self, prediction: Prediction) -> Array:
         """chi^2 of a prediction for the rows in use."""
         if is_traced(prediction):
             return run(self._trace_distance, prediction)
-        whitened = blas.dtrmv(self._whitening, prediction.vector - self.data.values, lower=True)
+        return self.chi2_of_vector(np.asarray(prediction.vector))
+
+    def compress(self, vector: Any) -> Any:
+        """What is fitted of a data vector: itself, unless there is a compression."""
+        return vector if self._weights is None else self._weights @ vector
+
+    def chi2_of_vector(self, vector: Floats) -> Array:
+        """chi^2 of concrete values for the rows in use."""
+        whitened = blas.dtrmv(self._whitening, self.compress(vector) - self._target, lower=True)
         return whitened @ whitened
+
+    def precision(self) -> Floats:
+        """The inverse of ``covariance``, scaled to be the curvature of -ln L at the best fit."""
+        step = np.float64(1e-9)
+        return -2 * self.of_chi2(step) / step * self._whitening.T @ self._whitening
 
     def _trace_distance(self, prediction: Prediction) -> Array:
         residual = jnp.where(prediction.valid, prediction.vector - self.data.values, 0)
-        chi2 = jnp.sum(matmul(self._whitening, residual) ** 2)
+        chi2 = jnp.sum(matmul(self._whitening, self.compress(residual)) ** 2)
         return jnp.where(prediction.valid, chi2, jnp.inf)

@@ -22,4 +22,6 @@ baryons: {log_mc: 14.0, log_m1: 11.0, log_beta: -0.35, log_eta: -0.35, log_theta
 systematics: {}
 
 response: halo
+# With hold, sources beyond the response's last redshift are accepted.
+beyond_range: refuse
 accuracy: 3  # converged

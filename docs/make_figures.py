@@ -1,4 +1,4 @@
-"""Draw the figures of responses.md and print its table of fits: make_figures.py REFERENCE_FOLDER."""
+"""Draw the figures of responses.md and print its fits: make_figures.py REFERENCE_FOLDER."""
 
 import sys
 from dataclasses import replace

@@ -18,12 +18,18 @@ def prepare_output(path: Path, *, force: bool) -> Path:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Open a scratch file that takes the place of ``path`` once it is complete."""
+def replacing_path(path: Path) -> Iterator[Path]:
+    """Name a scratch file that takes the place of ``path`` once it is complete."""
     scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
-        with scratch.open("wb") as file:
-            yield file
+        yield scratch
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """`replacing_path`, opened for writing."""
+    with replacing_path(path) as scratch, scratch.open("wb") as file:
+        yield file

@@ -10,7 +10,12 @@ from emulator_core.arrays import Array
 from emulator_core.baryons.parameters import Baryons
 from emulator_core.checks import Checks, Limit, check_finite
 from emulator_core.cosmology import bihalofit
-from emulator_core.cosmology.background import comoving_distance, distance_table
+from emulator_core.cosmology.background import (
+    HUBBLE_DISTANCE,
+    comoving_distance,
+    distance_table,
+    expansion_rate,
+)
 from emulator_core.cosmology.cold import cold_sigma8
 from emulator_core.cosmology.epochs import (
     Epochs,
@@ -99,6 +104,18 @@ def _distance(z: Array, universe: Universe) -> tuple[Array, Checks]:
     return comoving_distance(z, universe.distances), universe.checks + _DISTANCE_Z.check(z)
 
 
+@jax.jit
+def _growth_rate(z: Array, universe: Universe) -> tuple[Array, Checks]:
+    (growth, checks), (slope, _) = jax.jvp(lambda x: _growth(x, universe), (z,), (1 + z,))
+    return -slope / growth, checks
+
+
+@jax.jit
+def _hubble_rate(z: Array, universe: Universe) -> tuple[Array, Checks]:
+    rate = expansion_rate(-jnp.log1p(z), universe.cosmo) / HUBBLE_DISTANCE
+    return rate, universe.checks + _DISTANCE_Z.check(z)
+
+
 _cold_sigma8 = jax.jit(cold_sigma8)
 
 
@@ -148,6 +165,14 @@ class MatterSpectra:
     def growth(self, z: Any) -> Array:
         """sigma8(z) / sigma8, which is D(z) / D(0) where growth does not depend on scale."""
         return run_pointwise(_growth, {"z": z}, self._universe)
+
+    def growth_rate(self, z: Any) -> Array:
+        """f = dln `growth` / dln a."""
+        return run_pointwise(_growth_rate, {"z": z}, self._universe)
+
+    def hubble_rate(self, z: Any) -> Array:
+        """H(z) / c in h/Mpc."""
+        return run_pointwise(_hubble_rate, {"z": z}, self._universe)
 
     def comoving_distance(self, z: Any) -> Array:
         """chi(z) in Mpc/h."""

@@ -1,5 +1,6 @@
 """Parameter points and reference data that many tests use."""
 
+import importlib.util
 import os
 import subprocess
 import sys
@@ -33,6 +34,20 @@ WIDE_PRIOR = {
 def unavailable(reason):
     """Skip the test; in CI, where everything must be present, fail it."""
     (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+def installed(module):
+    if importlib.util.find_spec(module) is None:
+        unavailable(f"{module} is not installed; `make frameworks` needs gfortran and LAPACK")
+
+
+def command(name):
+    """A program of the environment that the tests run in."""
+    return str(Path(sys.executable).with_name(name))
+
+
+def shell(*arguments, cwd, timeout=250):
+    return subprocess.run(arguments, cwd=cwd, capture_output=True, text=True, timeout=timeout)
 
 
 def reference(name):

@@ -24,8 +24,17 @@ def _parser() -> argparse.ArgumentParser:
     mock.add_argument(
         "config", type=Path, nargs="?", help="a YAML file of settings that differ from Euclid DR1"
     )
-    mock.add_argument("-o", "--output", type=Path, required=True, help="the data set (.npz)")
+    mock.add_argument(
+        "-o", "--output", type=Path, required=True, help=".npz, or SACC if .fits or .sacc"
+    )
     mock.add_argument("--nz", type=Path, help="a table of z and n(z), instead of the settings' one")
+
+    predict = command("predict", "Print or save the data vector of a survey.")
+    predict.add_argument("config", type=Path, help="a YAML file, as for mock")
+    predict.add_argument("-o", "--output", type=Path, help="text, .npy, or SACC if .fits or .sacc")
+
+    examples = command("examples", "Write every example, ready to run.")
+    examples.add_argument("folder", type=Path)
 
     info = command("info", "Print what a data set or a weights file says of itself.", writes=False)
     info.add_argument("file", type=Path)

@@ -6,6 +6,10 @@ response: halo
 # Allow a prior that is wider than the model's range; points outside it are then rejected.
 accept_truncation: false
 speed: 1000
+# Other likelihoods get the Boltzmann code's nonlinear P(k) from here, times S.
+provides: [Pk_grid, Pk_interpolator]
+# If they ask for it past the response's last redshift: refuse, or hold S at its last value.
+beyond_range: refuse
 
 # The priors are Table 2 of Burger et al. (2025), and the chains start near its Table 4.
 params:

@@ -1,10 +1,10 @@
 # Optional parameters: m_1, m_2, ... and dz_1, dz_2, ... for the source bins, A_ia, alpha_ia, z_pivot.
 
-# A data set's path, or euclid_dr1 for the example.
+# euclid_dr1 for the example; our .npz, 2pt FITS or SACC; or a description of several files.
 data_file: null
 # Any of xi_kappa, xi_plus, xi_minus, map2 and map3; null for all that the data set has.
 statistics: null
-# [smallest, largest] in arcmin, for example {xi_kappa: [5, null], map3 1 1 2: [4, 16]}.
+# [smallest, largest] in arcmin, for example {xi_kappa: [5, null], map3 1 1 2: [4, 16]}, or a file.
 scale_cuts: null
 # With false the model is gravity only, and Feedback is left out of the theory block.
 baryons: true
@@ -17,6 +17,10 @@ n_mocks: null
 n_parameters: null
 # The share of each value that is added to the covariance as the theory's own error.
 theory_error: 0.001
+# MOPED, for example {parameters: [Omega_m, S8, log_mc], covariance: analytic.npz}.
+compression: null
+# Sources past the response's last redshift: refuse, or hold S and R at their last values.
+beyond_range: refuse
 # The density of the integration nodes, from 0.5 to 4; 3 is converged.
 accuracy: 1
 # Allow a prior that is wider than the model's range; points outside it are then rejected.

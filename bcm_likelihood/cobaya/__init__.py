@@ -4,8 +4,10 @@ from emulator_core.optional import require
 
 require("cobaya", "cobaya")
 
+from bcm_likelihood.cobaya.boltzmann_gravity import BoltzmannGravity  # noqa: E402
 from bcm_likelihood.cobaya.feedback import Feedback  # noqa: E402
 from bcm_likelihood.cobaya.gravity import Gravity  # noqa: E402
 from bcm_likelihood.cobaya.lensing import Lensing  # noqa: E402
+from bcm_likelihood.cobaya.nautilus import Nautilus  # noqa: E402
 
-__all__ = ["Feedback", "Gravity", "Lensing"]
+__all__ = ["BoltzmannGravity", "Feedback", "Gravity", "Lensing", "Nautilus"]

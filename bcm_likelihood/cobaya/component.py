@@ -1,22 +1,20 @@
 """What our Cobaya components share: which errors reject a point, and which stop the run."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import product
 from typing import Any
 
 import numpy as np
 from cobaya.log import LoggedError
 from cobaya.theory import Theory
 
+from bcm_likelihood.priors import Rejections, Values, corners, truncation
+from bcm_likelihood.ranks import share_cores
 from emulator_core import InputError, OutOfRangeError
 from emulator_core.checks import Limit
 
-Values = Mapping[str, Any]
-
 #: A prior without bounds counts as ending at 5 sigma.
 _CONFIDENCE = 1 - 5.7e-7
-_MOST_CORNERS = 4096
 
 
 class Component(Theory):
@@ -26,7 +24,8 @@ class Component(Theory):
 
     def initialize(self) -> None:
         """Set up."""
-        self._reported: set[str] = set()
+        share_cores()
+        self._rejections = Rejections(lambda text: self.log.warning("%s", text))
 
     @contextmanager
     def setting_up(self) -> Iterator[None]:
@@ -45,10 +44,7 @@ class Component(Theory):
         try:
             self.compute(state, want_derived, values)
         except OutOfRangeError as error:
-            quantity = str(error).partition(" = ")[0]
-            if quantity not in self._reported:
-                self._reported.add(quantity)
-                self.log.warning("Point rejected: %s. Further such points are not logged.", error)
+            self._rejections.add(error)
             return False
         except LoggedError:
             raise
@@ -69,11 +65,7 @@ class Component(Theory):
             pair if names & {name, *feeds[name]} else [np.mean(pair)]
             for name, pair in zip(model.parameterization.sampled_params(), ends, strict=True)
         ]
-        corners: Iterable[Any] = product(*axes)
-        if np.prod([float(len(axis)) for axis in axes]) > _MOST_CORNERS:
-            rng = np.random.default_rng(0)
-            corners = zip(*(rng.choice(axis, _MOST_CORNERS) for axis in axes), strict=True)
-        inputs = (model.parameterization.to_input(corner) for corner in corners)
+        inputs = (model.parameterization.to_input(corner) for corner in corners(axes))
         return [{name: values[name] for name in names} for values in inputs]
 
     def check_prior(
@@ -86,20 +78,10 @@ class Component(Theory):
 
         ``convert`` turns the input parameters ``names`` into the quantities that have limits.
         """
-        points = []
-        for corner in self.prior_corners(names):
-            try:
-                points.append(convert(corner))
-            except OutOfRangeError as error:
-                self.refuse_truncation(str(error))
-        for limit in limits:
-            values = {float(point[limit.name]) for point in points if limit.name in point}
-            for value in values:
-                if limit.low <= value <= limit.high:
-                    continue
-                if len(values) == 1:
-                    raise LoggedError(self.log, "%s.", limit.complaint(value))
-                self.refuse_truncation(limit.complaint(value))
+        with self.setting_up():
+            complaint = truncation(self.prior_corners(names), limits, convert)
+        if complaint:
+            self.refuse_truncation(complaint)
 
     def refuse_truncation(self, complaint: str) -> None:
         """Stop, unless one of our components has ``accept_truncation``."""

@@ -3,7 +3,13 @@
 import sys
 from typing import Any
 
-from bcm_likelihood.cobaya.component import Component, Values
+from cobaya.log import LoggedError
+
+from bcm_likelihood.cobaya.boltzmann import REQUIREMENT
+from bcm_likelihood.cobaya.component import Component
+from bcm_likelihood.cobaya.corrected_power import PRODUCTS, TOTAL, CorrectedPower, interpolator
+from bcm_likelihood.priors import Values
+from bcm_likelihood.ranks import share_cores
 from emulator_core import (
     Baryons,
     InputError,
@@ -14,18 +20,21 @@ from emulator_core import (
 )
 from emulator_core.baryons.parameters import FIDUCIAL, PAPER_BARYON_BOX
 from emulator_core.lensing.prediction import Prediction
+from emulator_core.responses.base import holds_beyond_range
 from emulator_core.responses.fetching import fetch_bacco
 from emulator_core.responses.loading import has_bacco
 
 
 class Feedback(Component):
-    """Provides ``lensing_statistics`` and ``matter_spectra`` with baryons."""
+    """Provides ``lensing_statistics``, ``matter_spectra``, and a Boltzmann code's P(k) times S."""
 
+    beyond_range: str
     response: str | dict[str, str]
 
     @classmethod
     def get_modified_defaults(cls, defaults: dict[str, Any], input_options: Any = None) -> Any:
         """Leave out the parameters that the response does not depend on."""
+        share_cores()  # Loading a response starts JAX.
         try:
             source = load_response((input_options or {}).get("response", defaults["response"]))
         except InputError:
@@ -58,6 +67,7 @@ class Feedback(Component):
         self._models: dict[str, LensingModel] = {}
         with self.setting_up():
             self.source = load_response(self.response)
+            self._power = CorrectedPower(self.source, hold=holds_beyond_range(self.beyond_range))
         self.log.info("Baryonic response: %s", self.source.name)
 
     def get_requirements(self) -> dict[str, Any]:
@@ -74,12 +84,19 @@ class Feedback(Component):
             }
             for model in models.values():
                 model.require_response()
+            for product in requirements.keys() & set(PRODUCTS):
+                self._power.request(product, requirements[product])
         self._models |= models
-        return {"gravity_stage": models} if models else None
+        return ({"gravity_stage": models} if models else {}) | (
+            REQUIREMENT if self._power.requests else {}
+        )
 
     def initialize_with_provider(self, provider: Any) -> None:
         """Check the priors against the response's range."""
         super().initialize_with_provider(provider)
+        if self._power.requests:
+            with self.setting_up():
+                self._power.connect(provider)
         self.check_prior(self.input_params, self.source.limits)
         gravity = provider.requirement_providers["cosmology"]
         gravity.provider = provider  # Cobaya may reach it only after this component.
@@ -91,10 +108,15 @@ class Feedback(Component):
         if not self._models:
             # A point must be rejected here, before another likelihood meets the error.
             self.source.check(self.source.redshifts.low, self.provider.get_cosmology(), baryons)
+        state["grids"] = self._power.grids(self.provider.get_cosmology(), baryons)
         state["stages"] = {
             name: model.correct(self.provider.get_gravity_stage(name), baryons)
             for name, model in self._models.items()
         }
+
+    def get_lensing_model(self, name: str) -> LensingModel:
+        """The model that was requested as ``name``; its ``rows`` say what each value is."""
+        return self._models[name]
 
     def get_lensing_statistics(
         self, name: str, systematics: Systematics | None = None
@@ -107,3 +129,21 @@ class Feedback(Component):
         return MatterSpectra(
             self.provider.get_cosmology(), self.current_state["baryons"], self.source
         )
+
+    def get_Pk_grid(self, var_pair: tuple[str, ...] = TOTAL, nonlinear: bool = True) -> Any:
+        """As the Boltzmann code's, times S if ``nonlinear``."""
+        if not nonlinear:
+            return self._power.gravity_only(var_pair, nonlinear=False)
+        if tuple(sorted(var_pair)) not in self.current_state["grids"]:
+            raise LoggedError(self.log, "The nonlinear spectrum of %s was not requested", var_pair)
+        return self.current_state["grids"][tuple(sorted(var_pair))]
+
+    def get_Pk_interpolator(self, *arguments: Any, **options: Any) -> Any:
+        """As the Boltzmann code's, through `get_Pk_grid`."""
+        return interpolator(self, *arguments, **options)
+
+    def get_Pk_grid_gravity_only(
+        self, var_pair: tuple[str, ...] = TOTAL, nonlinear: bool = True
+    ) -> Any:
+        """The Boltzmann code's own grid."""
+        return self._power.gravity_only(var_pair, nonlinear)

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from bcm_likelihood.cobaya.component import Component, Values
+from bcm_likelihood.cobaya.component import Component
+from bcm_likelihood.priors import Values
 from emulator_core import Cosmology, LensingModel, MatterSpectra
 from emulator_core.checks import Limit
 from emulator_core.cosmology.amplitude import AMPLITUDES, check_names, cosmology_from

@@ -5,25 +5,28 @@ from typing import Any
 
 from cobaya.likelihood import Likelihood as CobayaLikelihood
 
-from bcm_likelihood.cobaya.component import Component, Values
+from bcm_likelihood.cobaya.component import Component
+from bcm_likelihood.data_files import load_data
 from bcm_likelihood.likelihood import Likelihood
+from bcm_likelihood.priors import Values
 from emulator_core import InputError, LensingModel, Systematics
-from emulator_core.datasets.dataset import DataSet
 from emulator_core.lensing.kernels import SYSTEMATICS_LIMITS
 
 
 class Lensing(Component, CobayaLikelihood):
     """`Likelihood` in Cobaya. It owns the systematics: m_1, ..., dz_1, ..., A_ia and alpha_ia."""
 
-    data_file: str | None
+    data_file: str | dict[str, Any] | None
     statistics: list[str] | None
-    scale_cuts: dict[str, Any] | None
+    scale_cuts: dict[str, Any] | str | None
     baryons: bool
     form: str
     n_mocks: int | None
     n_parameters: int | None
     theory_error: float
+    compression: dict[str, Any] | None
     accuracy: float
+    beyond_range: str
 
     def initialize(self) -> None:
         """Read and cut the data."""
@@ -31,8 +34,11 @@ class Lensing(Component, CobayaLikelihood):
         with self.setting_up():
             if self.data_file is None:
                 raise InputError("Set data_file to a data set's path, or to euclid_dr1")
-            self._data = DataSet.load(self.data_file).select(self.statistics, self.scale_cuts)
-            self._survey: dict[str, Any] = self._data.survey() | {"accuracy": self.accuracy}
+            self._data = load_data(self.data_file).select(self.statistics, self.scale_cuts)
+            self._survey: dict[str, Any] = self._data.survey() | {
+                "accuracy": self.accuracy,
+                "beyond_range": self.beyond_range,
+            }
             self._gravity_only = None if self.baryons else LensingModel(**self._survey)
 
     def get_can_support_params(self) -> list[str]:
@@ -49,6 +55,7 @@ class Lensing(Component, CobayaLikelihood):
         """Build the likelihood, now that the number of sampled parameters is known."""
         super().initialize_with_provider(provider)
         sampled = len(provider.model.parameterization.sampled_params())
+        feedback = provider.requirement_providers.get("lensing_statistics")
         with self.setting_up():
             self.likelihood = Likelihood(
                 self._data,
@@ -56,6 +63,8 @@ class Lensing(Component, CobayaLikelihood):
                 n_mocks=self.n_mocks,
                 n_parameters=sampled if self.n_parameters is None else self.n_parameters,
                 theory_error=self.theory_error,
+                compression=self.compression,
+                model=self._gravity_only or feedback.get_lensing_model(self.get_name()),
             )
         for name in self.input_params:
             kind = name.rstrip("0123456789").rstrip("_")

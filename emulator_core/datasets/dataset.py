@@ -1,5 +1,6 @@
 """A data set: sources, rows, values and covariance, in one file."""
 
+import json
 import os
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -11,15 +12,20 @@ import numpy as np
 
 from emulator_core.archive import read_archive, shipped, write_archive
 from emulator_core.arrays import Floats, finite_floats
+from emulator_core.datasets import sacc_files
 from emulator_core.datasets.covariance import symmetric_covariance
+from emulator_core.datasets.cut_files import read_scale_cuts
 from emulator_core.datasets.rows import Row, check_rows, select_rows
 from emulator_core.datasets.sources import Sources
+from emulator_core.datasets.survey_files import Measurement, is_fits
 from emulator_core.errors import InputError
 
 _FORMAT, _VERSION = "bcm-likelihood data set", 1
 #: The name of the data set that comes with the package.
 EXAMPLE = "euclid_dr1"
 MAX_VALUES = 10_000
+
+Cuts = Mapping[str, Any] | str | os.PathLike[str] | None
 
 
 def check_length(count: int) -> None:
@@ -77,10 +83,18 @@ class DataSet:
         """The arguments of the `LensingModel` that predicts these values."""
         return {"sources": self.sources, "rows": self.rows, "nside": self.nside}
 
-    def select(
-        self, statistics: Collection[str] | None = None, scale_cuts: Mapping[str, Any] | None = None
-    ) -> Self:
-        """The part that `select_rows` keeps."""
+    def measurement(self) -> Measurement:
+        """The content as it would be in a survey's file."""
+        nz = self.sources.z, self.sources.nz
+        return Measurement(self.rows, self.values, self.covariance, self.n_mocks, nz, self.nside)
+
+    def select(self, statistics: Collection[str] | None = None, scale_cuts: Cuts = None) -> Self:
+        """The part that `select_rows` keeps; ``scale_cuts`` may also be a file of them."""
+        if isinstance(scale_cuts, str | os.PathLike):
+            present = {row.statistic for row in self.rows}
+            cuts = read_scale_cuts(Path(scale_cuts).expanduser())
+            # Surveys list the cuts of all their probes in one file.
+            scale_cuts = {x: y for x, y in cuts.items() if x.split()[0] in present} or cuts
         keep = select_rows(self.rows, statistics, scale_cuts)
         if len(keep) == len(self.rows):
             return self
@@ -92,7 +106,11 @@ class DataSet:
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the data set as an ``.npz`` file, replacing what is there."""
+        """Write the data set as an ``.npz`` file, or as SACC if named .fits or .sacc."""
+        if is_fits(Path(path)):
+            nz, notes = (self.sources.z, self.sources.nz), json.dumps(self.notes)
+            sacc_files.write_measurement(Path(path), self.measurement(), nz, notes)
+            return
         header = {"n_mocks": self.n_mocks, "nside": self.nside, "notes": self.notes}
         arrays = {
             "z": self.sources.z,
@@ -107,7 +125,7 @@ class DataSet:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a file that `save` wrote, or the example if ``path`` is "euclid_dr1"."""
+        """Read an ``.npz`` file that `save` wrote, or the example if ``path`` is "euclid_dr1"."""
         path = shipped(f"{EXAMPLE}.npz") if path == EXAMPLE else Path(path).expanduser()
         with read_archive(path, _FORMAT, _VERSION) as (header, arrays):
             columns = (arrays[name].tolist() for name in ("statistic", "bins", "scales"))

@@ -1,4 +1,4 @@
-"""Reading n(z) from users' files, without guessing where a file is ambiguous."""
+"""Reading n(z) from users' text files, without guessing where a file is ambiguous."""
 
 import re
 from collections.abc import Sequence

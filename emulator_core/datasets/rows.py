@@ -42,6 +42,11 @@ class Row(NamedTuple):
         return Row(self.statistic, bins, scales)
 
 
+def mean_separation(low: Any, high: Any) -> Any:
+    """The mean of theta over the area of an angular bin."""
+    return 2 / 3 * (high**3 - low**3) / (high**2 - low**2)
+
+
 def _radii(name: str, values: Any) -> list[float]:
     radii = np.atleast_1d(finite_floats(name, values))
     if radii.ndim != 1 or not 0 < len(set(radii.tolist())) == radii.size <= MAX_RADII:

@@ -9,7 +9,9 @@ import numpy as np
 from scipy.interpolate import PchipInterpolator
 
 from emulator_core.arrays import Floats, ascending, finite_floats
+from emulator_core.datasets import fits_files, sacc_files
 from emulator_core.datasets.nz_files import read_nz
+from emulator_core.datasets.survey_files import is_fits, is_sacc, open_fits
 from emulator_core.errors import InputError
 
 MAX_BINS, MAX_REDSHIFTS = 30, 1_000_000
@@ -54,8 +56,10 @@ class Sources:
         z_column: int | None = None,
         nz_columns: Sequence[int] | None = None,
         z_is: str | None = None,
+        table: str | None = None,
+        tracers: Sequence[str] | None = None,
     ) -> Self:
-        """Read a text table of z followed by one column for each bin.
+        """Read a 2pt FITS or SACC file, or a text table of z and a column for each bin.
 
         The options settle what a file leaves open, and an error asks for them when needed.
 
@@ -64,8 +68,24 @@ class Sources:
             z_column: The column of z, counting from 1.
             nz_columns: The columns of the bins; by default all after z.
             z_is: "centres" (or sample points), "lower edges" or "upper edges" of the rows.
+            table: The name of the n(z) table in a 2pt FITS file that has several.
+            tracers: The tracers in a SACC file; by default those of the lensing data.
         """
-        z, nz = read_nz(Path(path).expanduser(), z_column, nz_columns, z_is)
+        file = Path(path).expanduser()
+        if any((z_column, nz_columns, z_is) if is_fits(file) else (table, tracers)):
+            raise InputError(
+                "z_column, nz_columns and z_is are for text, table and tracers for FITS"
+            )
+        if is_fits(file):
+            with open_fits(file) as extensions:
+                sacc = is_sacc(extensions)
+                z, nz = (
+                    sacc_files.read_nz(file, tracers)
+                    if sacc
+                    else fits_files.read_nz(extensions, table)
+                )
+        else:
+            z, nz = read_nz(file, z_column, nz_columns, z_is)
         try:
             return cls(z, nz)
         except InputError as error:

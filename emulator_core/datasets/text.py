@@ -1,6 +1,7 @@
 """Tables of numbers in text files, as people save and type them."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,7 +35,8 @@ def _cells(line: str) -> list[str]:
     return cells
 
 
-def _number(cell: str) -> float | None:
+def number(cell: str) -> float | None:
+    """The number in ``cell``, or None if it is text."""
     try:
         return float(cell)
     except ValueError:
@@ -42,28 +44,32 @@ def _number(cell: str) -> float | None:
         return float(f"{fortran[1]}e{fortran[2]}") if fortran else None
 
 
-def read_text_table(path: Path) -> TextTable:
-    """Read a table, passing over comments, empty rows, and text above the first row of numbers."""
+def read_cells(path: Path) -> Iterator[tuple[int, str, list[str]]]:
+    """The number, the text and the cells before any comment of each line."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is larger than the limit of {MAX_BYTES} bytes")
         lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}") from error
+    return ((i, line, _cells(line.partition("#")[0])) for i, line in enumerate(lines, start=1))
+
+
+def read_text_table(path: Path) -> TextTable:
+    """Read a table, passing over comments, empty rows, and text above the first row of numbers."""
     rows: list[list[float | None]] = []
     header = ""
-    for number, line in enumerate(lines, start=1):
-        cells = _cells(line.partition("#")[0])
-        row = [_number(cell) for cell in cells]
+    for place, line, cells in read_cells(path):
+        row = [number(cell) for cell in cells]
         # A row that starts with a number is data, unless it reads as a sentence.
         is_text = not row or (row[0] is None and cells[0] != "") or row.count(None) > len(row) / 2
         if not rows and is_text:
             header = line.lstrip("# ") if line.strip("#,; \t") else header
         elif None in row:
             cell = cells[row.index(None)]
-            raise InputError(f"{path}, line {number}: {cell!r:.40} is not a number")
+            raise InputError(f"{path}, line {place}: {cell!r:.40} is not a number")
         elif row and rows and len(row) != len(rows[0]):
-            raise InputError(f"{path}, line {number}: {len(row)} columns, not {len(rows[0])}")
+            raise InputError(f"{path}, line {place}: {len(row)} columns, not {len(rows[0])}")
         elif row:
             rows.append(row)
     if not rows:

@@ -9,7 +9,7 @@ import numpy as np
 from emulator_core.arrays import Array
 from emulator_core.checks import Checks, Limit, check_scalars, limits
 from emulator_core.cosmology.background import HUBBLE_DISTANCE, comoving_distance
-from emulator_core.cosmology.grids import Z_MAX_DISTANCE, epoch_position
+from emulator_core.cosmology.grids import Z_MAX, Z_MAX_DISTANCE, epoch_position
 from emulator_core.datasets.sources import Sources
 from emulator_core.errors import InputError
 from emulator_core.lensing.systematics import Systematics
@@ -36,7 +36,7 @@ _LOST = Limit(
     "the lensing efficiency at the last lens",
     -1,
     0.05,
-    "as dz moves sources too far past the end of their table; pad n(z) with zeros",
+    "as sources have moved too far past the end of the model's n(z); pad n(z) with zeros",
 )
 
 
@@ -48,17 +48,25 @@ class Geometry(NamedTuple):
     growth: Array  # in the middle of the cells that hold lenses
 
 
-def _last_lens(sources: Sources, limit: Limit) -> float:
-    beyond = sources.share_beyond(np.array([limit.high, Z_MAX_DISTANCE]))
-    for end, shares, most in zip(
-        (limit.high, Z_MAX_DISTANCE), beyond.T, (_MOST_BEYOND, 1e-6), strict=True
-    ):
-        if shares.max() > most:
-            raise InputError(
-                f"{shares.max():.2%} of the sources of bin {shares.argmax() + 1} lie beyond "
-                f"z = {end:g}, and z = {limit.high:g} ends {limit.reason}"
-            )
-    return min(sources.depth(_TAIL) + _ROOM, float(sources.z[-1]), limit.high)
+class Tables(NamedTuple):
+    """The sources in each cell, as [bin, cell]."""
+
+    behind: Array  # their share that is farther
+    density: Array  # dN/dz
+
+
+def _last_lens(sources: Sources, limit: Limit, *, hold: bool) -> float:
+    far = sources.share_beyond(np.array([Z_MAX_DISTANCE]))[:, 0]
+    if far.max() > 1e-6:
+        raise InputError(f"Bin {far.argmax() + 1} has sources beyond z = {Z_MAX_DISTANCE:g}")
+    beyond = sources.share_beyond(np.array([limit.high]))[:, 0]
+    if beyond.max() > _MOST_BEYOND and not hold:
+        raise InputError(
+            f"{beyond.max():.1%} of the sources of bin {beyond.argmax() + 1} lie beyond "
+            f"z = {limit.high:g}, the end of {limit.reason}. With beyond_range set to 'hold', "
+            f"S and R keep their last values there, and lenses beyond z = {Z_MAX:g} are left out."
+        )
+    return min(sources.depth(_TAIL) + _ROOM, float(sources.z[-1]), Z_MAX if hold else limit.high)
 
 
 class Kernels:
@@ -68,6 +76,7 @@ class Kernels:
         sources: The source bins.
         limit: The redshifts at which spectra are available.
         accuracy: A factor on the number of cells.
+        hold: Whether to accept sources beyond ``limit``.
 
     Attributes:
         top: sqrt(z) of the last lens.
@@ -75,20 +84,25 @@ class Kernels:
         depth_ratio: ``top`` over sqrt(z) of the nearest bin's median source.
     """
 
-    def __init__(self, sources: Sources, limit: Limit, accuracy: float) -> None:
-        self.top = float(np.sqrt(_last_lens(sources, limit)))
+    def __init__(self, sources: Sources, limit: Limit, accuracy: float, *, hold: bool) -> None:
+        self.top = float(np.sqrt(_last_lens(sources, limit, hold=hold)))
         self.cells = cells = int(_CELLS * accuracy)
         self._step = self.top / cells
         farthest = min(sources.depth(1e-9) + _SHIFT.high, Z_MAX_DISTANCE)
         halves = np.arange(2 * max(int(np.sqrt(farthest) / self._step), cells + 1) + 1)
         self._fine_z = (halves * self._step / 2) ** 2
-        edges, self._middles = self._fine_z[::2], self._fine_z[1::2]
-        shares = -np.diff(sources.share_beyond(edges))
-        self._behind = sources.mean_share_beyond(edges)
-        self._density = shares / np.diff(edges)
-        self._cell_dz = np.diff(edges)[:cells]
-        self._is_plane = shares.max() > 0.15 / accuracy or sources.z.size == 1
-        self.depth_ratio = cells / max((self._behind > 0.5).sum(axis=1).min(), cells / 10)
+        self._middles, self._cell_dz = self._fine_z[1::2], np.diff(self._fine_z[::2])
+        self.tables = self.tabulate(sources)
+        densest = (self.tables.density * self._cell_dz).max()
+        self._is_plane = densest > 0.15 / accuracy or sources.z.size == 1
+        self._cut_short = hold and np.isclose(self.top**2, Z_MAX)
+        self.depth_ratio = cells / max((self.tables.behind > 0.5).sum(axis=1).min(), cells / 10)
+
+    def tabulate(self, sources: Sources) -> Tables:
+        """``sources`` on the fine grid."""
+        edges = self._fine_z[::2]
+        density = -np.diff(sources.share_beyond(edges)) / self._cell_dz
+        return Tables(sources.mean_share_beyond(edges), density)
 
     def geometry(self, universe: Universe) -> Geometry:
         """Distances and growth on this survey's grids."""
@@ -99,23 +113,27 @@ class Kernels:
             growth=jnp.exp(lookup(ln_growth, epoch_position(self._middles[: self.cells]))),
         )
 
-    def _shifted(self, dz: Array) -> tuple[jax.Array, jax.Array]:
+    def _shifted(self, tables: Tables, dz: Array) -> tuple[jax.Array, jax.Array]:
         """The share of sources behind each cell and their density, renormalised to z > 0."""
         z = self._middles[:, None] - dz
         position = jnp.sqrt(jnp.maximum(z, 1e-12)) / self._step - 0.5
         position = jnp.minimum(position, len(self._middles) - 1)
-        behind = lookup_columns(self._behind.T, position)
-        density = jnp.where(z > 0, lookup_columns(self._density.T, position), 0)
+        behind = lookup_columns(tables.behind.T, position)
+        density = jnp.where(z > 0, lookup_columns(tables.density.T, position), 0)
         return (behind / behind[0]).T, (density / behind[0]).T
 
-    def __call__(self, geometry: Geometry, systematics: Systematics) -> tuple[jax.Array, Checks]:
+    def __call__(
+        self, geometry: Geometry, systematics: Systematics, tables: Tables | None = None
+    ) -> tuple[jax.Array, Checks]:
         """q[bin, cell] in h/Mpc: (1 + m) [g chi / a - A_ia C1 rho_crit Omega_m n(chi) / D].
 
         g / (3 Omega_m H0^2 / 2 c^2) = Int dchi' n(chi') (1 - chi / chi'), which by parts is
         chi Int dchi' / chi'^2 times the share of sources behind chi'.
         """
-        n_bins, lenses = len(self._behind), slice(self.cells)
-        behind, density = self._shifted(jnp.broadcast_to(systematics.dz, (n_bins,)))
+        n_bins, lenses = len(self.tables.behind), slice(self.cells)
+        behind, density = self._shifted(
+            tables or self.tables, jnp.broadcast_to(systematics.dz, (n_bins,))
+        )
         chi, far, near = geometry.chi[1::2], geometry.chi[2::2], geometry.chi[:-1:2]
         across = behind[:, 1:] * (far - near)[1:] / (far * near)[1:]
         farther = jnp.pad(jax.lax.cumsum(across, axis=1, reverse=True), ((0, 0), (0, 1)))
@@ -125,10 +143,10 @@ class Kernels:
         lensing = 1.5 / HUBBLE_DISTANCE**2 * (efficiency * chi)[:, lenses] * one_plus_z
         evolution = jnp.exp(systematics.alpha_ia * jnp.log(one_plus_z / (1 + systematics.z_pivot)))
         amplitude = systematics.A_ia * _ALIGNMENT_CONSTANT * evolution / geometry.growth
-        alignment = amplitude * density[:, lenses] * self._cell_dz / (far - near)[lenses]
+        alignment = amplitude * (density * self._cell_dz / (far - near))[:, lenses]
         q = jnp.reshape(1 + systematics.m, (-1, 1)) * geometry.Omega_m * (lensing - alignment)
 
         checks = _SHIFT.check(systematics.dz) + _CALIBRATION.check(systematics.m)
         scalars = SYSTEMATICS_LIMITS[2:] + ((_NO_ALIGNMENTS,) if self._is_plane else ())
         checks += check_scalars(scalars, systematics.numbers())
-        return q, checks + _LOST.check(efficiency[:, self.cells])
+        return q, checks if self._cut_short else checks + _LOST.check(efficiency[:, self.cells])

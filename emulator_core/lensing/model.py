@@ -20,7 +20,7 @@ from emulator_core.datasets.rows import STATISTICS, Row, all_rows, check_rows
 from emulator_core.datasets.sources import Sources
 from emulator_core.errors import InputError
 from emulator_core.execution import run_checked
-from emulator_core.lensing.kernels import Geometry, Kernels
+from emulator_core.lensing.kernels import Geometry, Kernels, Tables
 from emulator_core.lensing.line_of_sight import LineOfSight
 from emulator_core.lensing.prediction import Layout, Prediction
 from emulator_core.lensing.second_order import SecondOrder
@@ -29,6 +29,7 @@ from emulator_core.lensing.systematics import Systematics
 from emulator_core.lensing.third_order import ThirdOrder
 from emulator_core.matter import tabulate
 from emulator_core.numerics import matmul
+from emulator_core.responses.base import holds_beyond_range
 from emulator_core.responses.loading import ResponseSource, load_response
 
 #: Beyond this accuracy the integrals change by less than 1e-4.
@@ -87,6 +88,8 @@ class LensingModel:
         nside: For statistics measured on HEALPix maps, applies their pixel window.
         response: The source of S and R; see `load_response`.
         accuracy: A factor on the density of all nodes, from 0.5 to 4; 3 is converged.
+        beyond_range: If over 1% of a bin's sources lie past the response's last redshift, "refuse"
+            them, or "hold" S and R at their last values. Lenses end at z = 5 either way.
     """
 
     def __init__(
@@ -102,6 +105,7 @@ class LensingModel:
         nside: int | None = None,
         response: ResponseSource = "halo",
         accuracy: float = 1.0,
+        beyond_range: str = "refuse",
     ) -> None:
         if not isinstance(sources, Sources):
             raise InputError(f"Expected Sources, not {type(sources).__name__}")
@@ -117,7 +121,8 @@ class LensingModel:
         self.rows = all_rows(sources.n_bins, scales) if rows is None else tuple(rows)
         check_rows(self.rows, sources.n_bins)
 
-        self._kernels = Kernels(sources, self.response.redshifts, accuracy)
+        self._hold = holds_beyond_range(beyond_range)
+        self._kernels = Kernels(sources, self.response.redshifts, accuracy, hold=self._hold)
         orders = np.array([len(row.bins) for row in self.rows])
         self._orders = {
             order: _plan(
@@ -143,7 +148,7 @@ class LensingModel:
     @cached_property
     def spectra(self) -> AngularSpectra:
         """C_ell and B_kappa of the same sources at any multipoles."""
-        return AngularSpectra(self.sources, self.response, self.accuracy)
+        return AngularSpectra(self.sources, self.response, self.accuracy, hold=self._hold)
 
     def require_response(self) -> None:
         """Raise unless the response has all that these statistics need to include baryons."""
@@ -173,10 +178,21 @@ class LensingModel:
         name = None if baryons is None else self.response.name
         return gravity._replace(arrays=arrays, valid=gravity.valid & checks.valid, response=name)
 
-    def project(self, corrected: Stage, systematics: Systematics | None = None) -> Prediction:
-        """The last step: integrate along the line of sight."""
+    def project(
+        self,
+        corrected: Stage,
+        systematics: Systematics | None = None,
+        sources: Sources | None = None,
+    ) -> Prediction:
+        """The last step: integrate along the line of sight.
+
+        ``sources`` replaces the model's own, for a pipeline that alters n(z) at every step.
+        """
+        if sources is not None and sources.n_bins != self.sources.n_bins:
+            raise InputError(f"n(z) has {sources.n_bins} bins, and the data {self.sources.n_bins}")
+        tables = sources and self._kernels.tabulate(sources)
         systematics = Systematics.for_bins(systematics, self.sources.n_bins)
-        vector, checks = run_checked(self._project, *corrected[1:4], systematics)
+        vector, checks = run_checked(self._project, *corrected[1:4], systematics, tables)
         valid = corrected.valid & checks.valid
         if is_traced(valid):
             vector = jnp.where(valid, vector, jnp.nan)
@@ -204,7 +220,9 @@ class LensingModel:
         for n, order in self._orders.items():
             spectrum = spectra[n]
             if feedback is not None:
-                point, in_range = self.response.prepare(order.sight.z, *feedback)
+                point, in_range = self.response.prepare(
+                    self.response.held(order.sight.z), *feedback
+                )
                 spectrum *= order.integral.correction(chi[n], self.response, point)
                 checks += in_range
             integrals[n] = order.integral.integrate(spectrum)
@@ -216,8 +234,9 @@ class LensingModel:
         chi: dict[int, Array],
         integrals: dict[int, Array],
         systematics: Systematics,
+        tables: Tables | None,
     ) -> tuple[Array, Checks]:
-        q, checks = self._kernels(geometry, systematics)
+        q, checks = self._kernels(geometry, systematics, tables)
         parts = []
         for n, order in self._orders.items():
             weights = order.sight.weights(chi[n], geometry, q, order.bins)

@@ -33,9 +33,11 @@ _REFINEMENT = 5
 class AngularSpectra:
     """Limber spectra with k = (ell + 1/2) / chi. ``bins`` count from 1; one bin needs none."""
 
-    def __init__(self, sources: Sources, response: Response, accuracy: float) -> None:
+    def __init__(
+        self, sources: Sources, response: Response, accuracy: float, *, hold: bool
+    ) -> None:
         self._n_bins, self._response = sources.n_bins, response
-        self._kernels = Kernels(sources, response.redshifts, 2 * accuracy)
+        self._kernels = Kernels(sources, response.redshifts, 2 * accuracy, hold=hold)
         self._sight = LineOfSight(self._kernels, _REFINEMENT * accuracy)
         self._jitted = jax.jit(self._trace)
 
@@ -97,7 +99,9 @@ class AngularSpectra:
         q, kernel_checks = self._kernels(geometry, systematics)
         checks += epochs.check_scale() + kernel_checks
         if baryons is not None:
-            point, response_checks = self._response.prepare(self._sight.z, cosmo, baryons)
+            point, response_checks = self._response.prepare(
+                self._response.held(self._sight.z), cosmo, baryons
+            )
             checks += response_checks
 
         ks = [(ell[:, None] + 0.5) / chi for ell in ells]

@@ -36,6 +36,12 @@ class Systematics(Parameters):
         numbered = [f"{name}_{i}" for name in cls.PER_BIN for i in range(1, n_bins + 1)]
         return numbered + [name for name in cls.names() if name not in cls.PER_BIN]
 
+    def flat(self, n_bins: int) -> dict[str, float]:
+        """The values under `flat_names`."""
+        sizes = {name: n_bins if name in self.PER_BIN else 1 for name in self.names()}
+        values = np.concatenate([np.broadcast_to(getattr(self, x), n) for x, n in sizes.items()])
+        return dict(zip(self.flat_names(n_bins), values.tolist(), strict=True))
+
     @classmethod
     def from_flat(cls, values: Mapping[str, float], n_bins: int) -> "Systematics | None":
         """From any of `flat_names`."""

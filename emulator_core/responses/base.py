@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from emulator_core.arrays import Array, ArrayLike
+from emulator_core.arrays import Array, ArrayLike, Floats
 from emulator_core.baryons.parameters import Baryons
 from emulator_core.checks import Checks, Limit, check_finite, check_scalars
 from emulator_core.cosmology.cold import cold_sigma8
 from emulator_core.cosmology.parameters import Cosmology
-from emulator_core.errors import InputError
+from emulator_core.errors import InputError, refuse_unknown
 from emulator_core.execution import run_checked, run_pointwise
 from emulator_core.triangles import check_triangles, descending
 
@@ -38,6 +38,12 @@ def within_k_range(
     """
     value = function(tuple(jnp.clip(k, low, high) for k in waves))
     return value if low == 0 else 1 + (value - 1) * jnp.minimum(waves[0] / low, 1) ** 2
+
+
+def holds_beyond_range(rule: str) -> bool:
+    """Read the option ``beyond_range``: "refuse" later redshifts, or "hold" the last values."""
+    refuse_unknown([rule], ("refuse", "hold"), "rule for beyond_range")
+    return rule == "hold"
 
 
 class Response(ABC):
@@ -78,6 +84,10 @@ class Response(ABC):
     def check(self, z: Any, cosmo: Cosmology, baryons: Baryons) -> None:
         """Raise `OutOfRangeError` unless the point is within range at all of ``z``."""
         run_checked(self._jitted_prepare, np.atleast_1d(np.asarray(z, float)), cosmo, baryons)
+
+    def held(self, z: Floats) -> Floats:
+        """``z``, held at the last redshift, for callers that have applied ``beyond_range``."""
+        return np.minimum(z, self.redshifts.high)
 
     def require(self, symbol: str) -> None:
         """Raise unless this source gives "S" or "R"."""

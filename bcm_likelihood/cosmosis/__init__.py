@@ -1,0 +1,1 @@
+"""CosmoSIS modules. A pipeline names a one-line file that imports `setup` and `execute`."""

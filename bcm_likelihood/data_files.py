@@ -1,0 +1,165 @@
+"""Assembling a data set from users' own files."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bcm_likelihood.settings import located, mapping, numbers, read_yaml, rows_from, sources_from
+from emulator_core import DataSet, InputError, Sources
+from emulator_core.arrays import Floats, as_floats
+from emulator_core.datasets import fits_files, sacc_files
+from emulator_core.datasets.covariance import symmetric_covariance
+from emulator_core.datasets.dataset import EXAMPLE, check_length
+from emulator_core.datasets.rows import STATISTICS
+from emulator_core.datasets.survey_files import Measurement, is_fits, is_sacc, open_fits
+from emulator_core.datasets.text import read_text_table
+
+DataSource = str | os.PathLike[str] | Mapping[str, Any] | DataSet
+
+_SETTINGS = (
+    *("files", "values", "value_column", "sources", *STATISTICS),
+    *("covariance", "extra_covariance", "n_mocks", "nside", "bins_per_decade", "map3_range"),
+)
+
+
+def _array(path: Path) -> Floats:
+    """The numbers in an ``.npy`` file, a FITS image or a text file."""
+    if is_fits(path):
+        with open_fits(path) as extensions:
+            return as_floats(
+                "its image", next((x.data for x in extensions if x.is_image and x.size), None)
+            )
+    if path.suffix.lower() != ".npy":
+        return read_text_table(path).values
+    try:
+        return as_floats(str(path), np.load(path, mmap_mode="r", allow_pickle=False))
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(f"Cannot read {path}: {error}") from error
+
+
+def _paths(folder: Path, given: Any) -> list[Path]:
+    return [
+        located(folder, name) for name in (given if isinstance(given, list) else [given]) if name
+    ]
+
+
+def _from_file(path: Path, settings: dict[str, Any]) -> Measurement:
+    if not is_fits(path):
+        return DataSet.load(path).measurement()
+    per_decade = settings.get("bins_per_decade")
+    if (
+        per_decade is not None
+        and not (per_decade := float(numbers("bins_per_decade", per_decade))) > 0
+    ):
+        raise InputError("bins_per_decade must be positive")
+    with open_fits(path) as extensions:
+        if is_sacc(extensions):
+            return sacc_files.read_measurement(path, per_decade)
+        measurement = fits_files.read_measurement(extensions, per_decade)
+    if (
+        any(row.statistic == "map3" for row in measurement.rows)
+        and settings.get("map3_range") != "complete"
+    ):
+        raise InputError(
+            f"{path} does not say which triangles its Map3 was integrated over. If it is the "
+            "complete integral, set 'map3_range: complete'. DES's own is not: it comes from a "
+            "limited range, which this package does not model, and is up to 5 times smaller."
+        )
+    return measurement
+
+
+def _from_values(folder: Path, settings: dict[str, Any], sources: Sources | None) -> Measurement:
+    if sources is None:
+        raise InputError("values needs sources")
+    path, column = located(folder, settings["values"]), settings.get("value_column", 0)
+    values = np.squeeze(_array(path))
+    if values.ndim == 2:
+        if column not in range(1, values.shape[1] + 1):
+            raise InputError(
+                f"{path} has {values.shape[1]} columns; set value_column, counting from 1"
+            )
+        values = values[:, column - 1]
+    return Measurement(rows_from(settings, sources.n_bins), np.atleast_1d(values))
+
+
+def _one(name: str, candidates: list[Any]) -> Any:
+    """What the files agree on, if they say anything."""
+    stated = [x for x in candidates if x is not None]
+    for other in stated[1:]:
+        if not all(
+            map(np.array_equal, *(x if name == "sources" else [x] for x in (stated[0], other)))
+        ):
+            raise InputError(f"The files differ in their {name}; set {name}")
+    return stated[0] if stated else None
+
+
+def _covariance(
+    folder: Path, settings: dict[str, Any], parts: list[Measurement]
+) -> tuple[Floats, Any]:
+    """The sum of all covariances, and the number of mocks."""
+    size = sum(len(part.rows) for part in parts)
+    check_length(size)
+
+    def read(key: str) -> list[Floats]:
+        return [
+            symmetric_covariance(_array(x), size, str(x)) for x in _paths(folder, settings.get(key))
+        ]
+
+    terms = read("covariance")
+    if terms and "n_mocks" not in settings:
+        raise InputError(
+            "Set n_mocks to the number of mocks behind the covariance, or to 'analytic'"
+        )
+    if not terms:
+        if len(parts) > 1 or parts[0].covariance is None:
+            raise InputError(f"Set covariance to a file that covers all {size} values together")
+        terms = [parts[0].covariance]
+    n_mocks = settings.get("n_mocks", parts[0].n_mocks)
+    return sum(
+        terms[1:] + read("extra_covariance"), terms[0]
+    ), None if n_mocks == "analytic" else n_mocks
+
+
+def _assemble(folder: Path, given: Mapping[str, Any]) -> DataSet:
+    settings = {x: y for x, y in mapping("the data set", given, _SETTINGS).items() if y is not None}
+    if ("files" in settings) == ("values" in settings) or (
+        "files" in settings and settings.keys() & STATISTICS
+    ):
+        raise InputError("Give either files, or values with the scales of their statistics")
+    sources = sources_from(settings["sources"], folder) if "sources" in settings else None
+    parts = [_from_file(path, settings) for path in _paths(folder, settings.get("files"))]
+    parts = parts or [_from_values(folder, settings, sources)]
+    if sources is None:
+        table = _one("sources", [part.nz for part in parts])
+        if table is None:
+            raise InputError("The files hold no n(z); set sources: {file: ...}")
+        sources = Sources(*table)
+    return DataSet(
+        sources,
+        tuple(row for part in parts for row in part.rows),
+        np.concatenate([part.values for part in parts]),
+        *_covariance(folder, settings, parts),
+        nside=settings["nside"]
+        if "nside" in settings
+        else _one("nside", [[x.nside] for x in parts])[0],
+    )
+
+
+def load_data(source: DataSource) -> DataSet:
+    """A data set from our ``.npz``, a 2pt FITS or SACC file, or a description of several files.
+
+    The description is a mapping or a YAML file; docs/data.md lists its settings.
+    """
+    if isinstance(source, DataSet):
+        return source
+    if isinstance(source, Mapping):
+        return _assemble(Path(), source)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"Expected the path of a data set or {EXAMPLE!r}, not {source!r:.60}")
+    path = Path(source).expanduser()
+    if path.suffix.lower() in (".yaml", ".yml"):
+        return _assemble(path.parent, read_yaml(path))
+    return _assemble(Path(), {"files": path}) if is_fits(path) else DataSet.load(source)

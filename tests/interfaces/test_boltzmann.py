@@ -1,0 +1,170 @@
+"""Cobaya with CAMB or CLASS, and with likelihoods that are not ours."""
+
+import numpy as np
+import pytest
+from astropy.io import fits
+from cobaya import Likelihood as CobayaLikelihood
+from cobaya import LoggedError, get_model
+from cobaya.likelihoods.des_y1.shear import shear
+from cobaya.yaml import yaml_load_file
+from helpers import BARYONS, ROOT, TABLE_4, euclid_sources, installed, reference, worst
+
+from bcm_likelihood import Likelihood, load_data
+from emulator_core import LensingModel, MatterSpectra, cosmology_from, load_response
+
+GRAVITY, FEEDBACK, LENSING = (
+    f"bcm_likelihood.cobaya.{x}" for x in ("BoltzmannGravity", "Feedback", "Lensing")
+)
+POINT = {"Omega_m": 0.31, "Omega_b": 0.05, "h": 0.7, "n_s": 0.95, "A_s": 2.3e-9, "m_nu": 0.25}
+OMEGA_C = 0.26 * 0.49 - 0.25 / 93.04
+CAMB = {"H0": 70, "ombh2": 0.0245, "omch2": OMEGA_C, "ns": 0.95, "As": 2.3e-9, "mnu": 0.25}
+CLASS = {
+    "h": 0.7,
+    "omega_b": 0.0245,
+    "omega_cdm": OMEGA_C,
+    "n_s": 0.95,
+    "A_s": 2.3e-9,
+    "m_ncdm": 0.25,
+}
+CODES = {
+    "camb": (CAMB, {"halofit_version": "takahashi"}),
+    "classy": (
+        CLASS,
+        {"N_ncdm": 1, "N_ur": 2.0308, "non_linear": "halofit", "nonlinear_min_k_max": 80},
+    ),
+}
+Z = [0, 0.5, 1, 2]
+
+
+class ThirdParty(CobayaLikelihood):
+    def get_requirements(self):
+        power = {"z": Z, "k_max": 10, "nonlinear": [True, False]}
+        return {
+            "Pk_grid": power,
+            "Pk_interpolator": dict(power),
+            "Pk_grid_gravity_only": dict(power),
+            "matter_spectra": None,
+            "lensing_statistics": {"mine": {"sources": euclid_sources(), "map3": [4, 8]}},
+        }
+
+    def logp(self, **_):
+        return 0.0
+
+
+def joint(code="camb", likelihoods=None, params=None, **extra_args):
+    defaults, arguments = CODES[code]
+    return get_model(
+        {
+            "theory": {code: {"extra_args": arguments | extra_args}, GRAVITY: None, FEEDBACK: None},
+            "likelihood": {LENSING: {"data_file": "euclid_dr1"}} | (likelihoods or {}),
+            "params": defaults | (params or {}),
+            "stop_at_error": True,
+        }
+    )
+
+
+@pytest.mark.parametrize("code", CODES)
+def test_products_for_other_likelihoods(code, monkeypatch):
+    installed(code)
+    model = joint(code, {"other": ThirdParty})
+    (ours, _), provider = model.loglikes(TABLE_4)[0], model.provider
+    cosmo, embedded = provider.get_cosmology(), cosmology_from(**POINT)
+    python = Likelihood.from_file("euclid_dr1")
+    assert ours == pytest.approx(python.log_likelihood(cosmo, BARYONS), abs=1e-6)
+    vector = provider.get_lensing_statistics(LENSING).vector
+    assert worst(vector, python.model.predict(embedded, BARYONS).vector) < 5e-3
+    expected = LensingModel(euclid_sources(), map3=[4, 8]).predict(embedded, BARYONS).map3
+    assert worst(provider.get_lensing_statistics("mine").map3, expected) < 5e-3
+    expected = MatterSpectra(embedded, BARYONS).bispectrum(1, 2, 2, 0.5)
+    assert provider.get_matter_spectra().bispectrum(1, 2, 2, 0.5) == pytest.approx(
+        expected, rel=5e-3
+    )
+
+    boltzmann = model.theory[code]
+    (k, z, power), gravity = provider.get_Pk_grid(), boltzmann.get_Pk_grid()[2]
+    ratio = load_response().power(k / 0.7, z[:, None], embedded, BARYONS)
+    assert ratio.min() < 0.9
+    assert worst(power, gravity * ratio) < 1e-4
+    assert worst(provider.get_Pk_interpolator().P(z, k[1:-1]), power[:, 1:-1]) < 1e-8
+    assert provider.get_Pk_grid_gravity_only()[2] is gravity
+    assert provider.get_Pk_grid(nonlinear=False) is boltzmann.get_Pk_grid(nonlinear=False)
+
+    for component in model.theory.values():
+        if component is not model.theory[FEEDBACK]:
+            monkeypatch.setattr(
+                component, "calculate", lambda *_, **__: pytest.fail("it ran again")
+            )
+    model.loglikes(TABLE_4 | {"log_mc": 12})
+    assert worst(provider.get_Pk_interpolator().P(z, k[1:-1]), power[:, 1:-1]) > 0.05
+
+
+class DesShear(shear):
+    """Cobaya's own DES shear code. Only the check for its Y1 download is switched off."""
+
+    @classmethod
+    def is_installed(cls, **_):
+        return True
+
+
+def des_y3_in_cobayas_format(folder):
+    raw = fits.open(reference("des_y3/xipm.fits"))
+    for name in ("xip", "xim"):
+        columns = [raw[name].data[x] for x in ("BIN1", "BIN2", "ANGBIN", "VALUE")]
+        np.savetxt(folder / f"{name}.dat", np.add(np.transpose(columns), [0, 0, 1, 0]))
+    np.savetxt(folder / "cov.dat", raw["COVMAT"].data)
+    np.savetxt(folder / "theta.dat", raw["xip"].data["ANG"][:20])
+    np.savetxt(folder / "nz.dat", raw["nz_source"].data.tolist()[2:])
+    cuts = [
+        f"{x} {i} {j} 0 999\n" for x in ("xip", "xim") for i in range(1, 5) for j in range(i, 5)
+    ]
+    (folder / "cuts.dat").write_text("#  type bin1 bin2 theta_min theta_max\n" + "".join(cuts))
+    settings = {"cov_file": "cov.dat", "theta_bins_file": "theta.dat", "data_selection": "cuts.dat"}
+    settings |= {
+        "nz_file": "nz.dat",
+        "nz_gal_file": "nz.dat",
+        "num_theta_bins": 20,
+        "num_z_bins": 4,
+    }
+    settings |= {f"measurements[{x}]": f"{x}.dat" for x in ("xip", "xim")}
+    settings |= {"data_types": "xip xim", "intrinsic_alignment_model": "DES1YR"}
+    (folder / "y3.dataset").write_text("".join(f"{x} = {y}\n" for x, y in settings.items()))
+    return str(folder / "y3.dataset")
+
+
+def test_a_joint_run_with_cobayas_des_likelihood(tmp_path):
+    des = {"des": {"external": DesShear, "dataset_file": des_y3_in_cobayas_format(tmp_path)}}
+    nuisance = {name: 0.0 for name in DesShear.get_defaults()["params"] if name != "DES_z0IA"}
+    params = CAMB | nuisance | {"As": 2.1e-9}
+    theory = {"camb": {"extra_args": CODES["camb"][1]}}
+    alone = get_model({"theory": theory, "likelihood": des, "params": params}).loglike({})[0]
+    together = joint(likelihoods=des, params=params)
+    with_baryons = together.loglikes(TABLE_4)[0][1]
+
+    # Our own prediction for the same data tells what baryons should do to that likelihood.
+    ours = Likelihood(load_data(reference("des_y3/xipm.fits")), form="gaussian")
+    cosmo = cosmology_from(**POINT | {"A_s": 2.1e-9})
+    change = ours.log_likelihood(cosmo, BARYONS) - ours.log_likelihood(cosmo, None)
+    assert abs(change) > 3
+    assert with_baryons - alone == pytest.approx(change, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"halofit_version": "mead2020_feedback"}, "counted twice"),
+        ({"halofit_version": "mead2016", "params": {"HMCode_A_baryon": 2.5}}, "counted twice"),
+        ({"params": {"omch2": {"prior": {"min": 0.001, "max": 0.99}}}}, "prior is wider"),
+        ({"params": {"omk": 0.01}}, "curved"),
+    ],
+)
+def test_wrong_set_ups_are_refused(options, message):
+    with pytest.raises(LoggedError, match=message):
+        joint(**options).loglikes(TABLE_4)
+
+
+def test_the_example_with_sigma8_as_an_input():
+    info = yaml_load_file(str(ROOT / "yaml_examples" / "euclid_dr1_camb.yaml"))
+    model = get_model({key: info[key] for key in ("theory", "likelihood", "params")})
+    loglike, (s8,) = model.loglike({"omch2": 0.11937, "sigma8": 0.807} | TABLE_4)
+    assert -0.3 < loglike < 0
+    assert s8 == pytest.approx(0.807 * 1.02**0.5, rel=3e-4)
