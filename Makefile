@@ -26,6 +26,7 @@ lint: $(VENV)/.has-dev
 
 benchmark: $(VENV)/.has-benchmark
 	$(BIN)/python benchmarks/likelihood.py
+	$(BIN)/python benchmarks/frameworks.py
 	$(BIN)/python benchmarks/response.py
 
 $(BIN)/python:

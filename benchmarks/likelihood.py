@@ -9,12 +9,9 @@ from collections.abc import Callable
 from itertools import combinations_with_replacement
 
 import numpy as np
-from cobaya import get_model
-from cobaya.yaml import yaml_load_file
 
 from bcm_likelihood import Likelihood
 from emulator_core import Baryons, Cosmology, LensingModel, MatterSpectra, Sources
-from emulator_core.archive import shipped_example
 
 RADII = (2, 4, 8, 16, 32)
 START_UP = f"""
@@ -75,17 +72,11 @@ def main() -> None:
     cosmo, model = Cosmology(**harness.COSMOLOGY), likelihood.model
     stage, baryons = model.gravity(cosmo), harness.scattered(harness.BARYONS)
 
-    info = yaml_load_file(str(shipped_example("euclid_dr1.yaml")))
-    cobaya = get_model({key: info[key] for key in ("theory", "likelihood", "params")}, debug=40)
-    slow = harness.scattered({"Omega_m": 0.306, "Omega_b": 0.0486, "S8": 0.815})
-    fixed = next(slow)
     ours = {
         "Python, all parameters change": lambda: likelihood.log_likelihood(*next(points)),
         "Python, only baryons change": lambda: likelihood.score(
             model.project(model.correct(stage, Baryons(**next(baryons))))
         ),
-        "Cobaya, all parameters change": lambda: cobaya.logposterior(next(slow) | next(baryons)),
-        "Cobaya, only baryons change": lambda: cobaya.logposterior(fixed | next(baryons)),
     }
     times = {name: harness.seconds(function, 1000) for name, function in ours.items()}
 

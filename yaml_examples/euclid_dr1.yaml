@@ -40,5 +40,6 @@ sampler:
     Rminus1_stop: 0.05
     # The baryon parameters lie on a curved ridge, which takes many short steps.
     proposal_scale: 1.3
-    oversample_power: 0.9
+    measure_speeds: false
+    oversample_power: 1
     seed: 1

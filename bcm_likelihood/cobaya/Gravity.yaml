@@ -3,4 +3,4 @@
 
 # Allow a prior that is wider than the model's range; points outside it are then rejected.
 accept_truncation: false
-speed: 500
+speed: 600

@@ -83,16 +83,11 @@ def _one_halo(sides: Sides, legs: tuple[Leg, ...], epochs: Epochs, cosmo: Cosmol
     ln_a = ln_a - 0.310 * _LN10 * jnp.exp(gamma * ln_r1)
     alpha = jnp.minimum(jnp.exp(ln_alpha + _LN10 * slope * r2**2), 1 - 2 * cosmo.n_s / 3)
     beta = beta * jnp.exp(0.007 * _LN10 * r2)
-    first, second, third = (
-        c
-        * side.q
-        / (
-            (1 + c * side.q)
-            * (jnp.exp(ln_a + alpha * side.ln_q) + _bounded_exp(ln_b + beta * side.ln_q))
-        )
-        for side in legs
-    )
-    return first * second * third
+    above = below = jnp.ones(())  # One division serves all three sides.
+    for side in legs:
+        turnover = jnp.exp(ln_a + alpha * side.ln_q) + _bounded_exp(ln_b + beta * side.ln_q)
+        above, below = above * c * side.q, below * (1 + c * side.q) * turnover
+    return above / below
 
 
 def bihalofit(sides: Sides, legs: tuple[Leg, ...], epochs: Epochs, cosmo: Cosmology) -> jax.Array:

@@ -39,7 +39,8 @@ def forward(layers: Sequence[Layer], x: Array) -> jax.Array:
 def _after_first_product(layers: Sequence[Layer], product: jax.Array) -> jax.Array:
     for layer, following in pairwise(layers):
         u = product + layer.bias
-        x = u * (layer.beta + (1 - layer.beta) * jax.nn.sigmoid(layer.alpha * u))
+        # sigmoid(2 y) = (1 + tanh y) / 2, and XLA's tanh is the faster.
+        x = u * ((1 + layer.beta) / 2 + (1 - layer.beta) / 2 * jnp.tanh(layer.alpha / 2 * u))
         product = matmul(x, following.weight)
     return product + layers[-1].bias
 
