@@ -100,13 +100,13 @@ def left_out() -> None:
         for value in ends:
             cosmo = replace(D3A, **{name: value})
             linear = run(linear_spectrum, replace(cosmo, Omega_m=D3A.Omega_m + cosmo.Omega_nu))
-            point = (0.0, replace(cosmo, m_nu=0), FIDUCIAL, CALIBRATED, linear)
+            point = (0.5, replace(cosmo, m_nu=0), FIDUCIAL, CALIBRATED, linear)
             results.append(run(halo_model_response, K, (K, K, K), *point))
         for axis, low, high in zip(axes[:, 2], *results, strict=True):
             axis.semilogx(K, low / high, label=f"{name}: {ends[0]:g} / {ends[1]:g}")
     axes[0, 2].legend(frameon=False, fontsize=7)
     for row, label in zip(axes, ("S", "R(k, k, k)"), strict=True):
-        for axis, text in zip(row, (label, label, f"ratio of {label}"), strict=True):
+        for axis, text in zip(row, (label, label, f"ratio of {label} at z = 0.5"), strict=True):
             axis.set_ylabel(text)
     figure.supxlabel(plots.K_LABEL)
     plots.save_figure(figure, FIGURES / "left_out.png")

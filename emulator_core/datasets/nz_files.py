@@ -36,7 +36,9 @@ def _columns(
             f"{path}: column {steady[0] + 1} only rises, like a redshift, a bin edge or a row "
             "number. Say which columns to use with z_column and nz_columns, counting from 1."
         )
-    return z, bins
+    numbered = [re.fullmatch(r"bin[_ ]?(\d+)", names[i]) for i in bins]
+    order = [int(match[1]) for match in numbered if match]
+    return z, [i for _, i in sorted(zip(order, bins, strict=True))] if all(numbered) else bins
 
 
 def _looks_like_edges(z: Floats, nz: Floats) -> bool:

@@ -1,6 +1,7 @@
 """Tables of numbers in text files, as people save and type them."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,8 @@ from emulator_core.arrays import Floats
 from emulator_core.errors import InputError
 
 MAX_BYTES = 2**29
+#: A spreadsheet's error values start with # too.
+_COMMENT = re.compile(r"#(?!N/A|DIV/0!|VALUE!|REF!|NUM!|NULL!|NAME\?)")
 
 
 class TextTable(NamedTuple):
@@ -22,10 +25,10 @@ class TextTable(NamedTuple):
 
 def _cells(line: str) -> list[str]:
     """Split at semicolons, tabs, commas or spaces; beside another separator, commas are decimal."""
-    line = line.replace('"', "").replace("\N{MINUS SIGN}", "-")
+    line = unicodedata.normalize("NFKC", line).replace('"', "").replace("\N{MINUS SIGN}", "-")
     if ";" in line or ("\t" in line and not re.search(r",\s", line)):
         cells = re.split(r";" if ";" in line else r"\s+", line.strip().replace(",", "."))
-    elif "," in line and re.search(r"[^,\s]\s+[^,\s]", line) and not re.search(r",\s|\s,", line):
+    elif "," in line and re.search(r"[^,\s]\s+[^,\s]", line) and not re.search(r",\s|\s,|\.", line):
         cells = line.replace(",", ".").split()
     else:
         cells = re.split(r"\s*,\s*|\s+", line.strip())
@@ -52,7 +55,16 @@ def read_cells(path: Path) -> Iterator[tuple[int, str, list[str]]]:
         lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}") from error
-    return ((i, line, _cells(line.partition("#")[0])) for i, line in enumerate(lines, start=1))
+    return ((i, line, _cells(_COMMENT.split(line)[0])) for i, line in enumerate(lines, start=1))
+
+
+def _is_text(cells: list[str]) -> bool:
+    """Whether a line above the numbers is a title or a header, and not a damaged row."""
+    values = [x for x in map(number, cells) if x is not None]
+    one_bad_cell = len(values) == len(cells) - 1 and any(x % 1 for x in values)
+    if one_bad_cell or (values and not cells[0]):
+        return False
+    return not cells or number(cells[0]) is None or len(values) < len(cells) / 2
 
 
 def read_text_table(path: Path) -> TextTable:
@@ -61,16 +73,19 @@ def read_text_table(path: Path) -> TextTable:
     header = ""
     for place, line, cells in read_cells(path):
         row = [number(cell) for cell in cells]
-        # A row that starts with a number is data, unless it reads as a sentence.
-        is_text = not row or (row[0] is None and cells[0] != "") or row.count(None) > len(row) / 2
-        if not rows and is_text:
+        if not rows and _is_text(cells):
             header = line.lstrip("# ") if line.strip("#,; \t") else header
         elif None in row:
-            cell = cells[row.index(None)]
-            raise InputError(f"{path}, line {place}: {cell!r:.40} is not a number")
-        elif row and rows and len(row) != len(rows[0]):
-            raise InputError(f"{path}, line {place}: {len(row)} columns, not {len(rows[0])}")
+            raise InputError(
+                f"{path}, line {place}: {cells[row.index(None)]!r:.40} is not a number"
+            )
         elif row:
+            # Where separators mark every cell, the header says how many there must be.
+            marked = any(x in header and header.count(x) == line.count(x) for x in ",;")
+            marked = marked and line.rstrip().endswith((",", ";"))
+            width = len(rows[0]) if rows else len(_cells(header)) if marked else len(row)
+            if len(row) < width or (rows and len(row) > width):
+                raise InputError(f"{path}, line {place}: {len(row)} columns, not {width}")
             rows.append(row)
     if not rows:
         raise InputError(f"{path} holds no rows of numbers; it must be a table in UTF-8 text")

@@ -12,6 +12,7 @@ from emulator_core import (
     InputError,
     LensingModel,
     MatterSpectra,
+    Sources,
     Systematics,
     cosmology_from,
     load_response,
@@ -244,14 +245,16 @@ def test_after_the_standard_library(pipeline, monkeypatch):
     values = {f"wl_photoz_errors.bias_{i}": dz for i, dz in enumerate(shifts, 1)}
     values |= {"cosmological_parameters.mnu": 0.2, "cosmological_parameters.tau": 0.06}
     cosmo = Cosmology(**D3A, m_nu=0.2)
-    expected = LensingModel(**load_data(path).survey()).predict(
-        cosmo, BARYONS, Systematics(dz=shifts)
-    )
+    model = LensingModel(**load_data(path).survey())
+    stage = model.correct(model.gravity(cosmo), BARYONS)
     for nz in ("load", "load shift"):
         block = start(
             pipeline(f"consistency camb {nz} baryons lensing likelihood", options, values)
         )
-        assert worst(block["bcm_lensing", "vector"], expected.vector) < 5e-3
+        columns = [block["nz_source", f"bin_{i}"] for i in range(1, 5)]
+        in_block = Sources(block["nz_source", "z"], columns)
+        expected = model.project(stage, None if "shift" in nz else Systematics(dz=shifts), in_block)
+        assert worst(block["bcm_lensing", "vector"], expected.vector) < 2e-3
     z, k, power = block.get_grid("matter_power_nl", "z", "k_h", "p_k")
     ratio = load_response().power(k, z[:, None], cosmo, BARYONS)
     assert worst(power / block["matter_power_nl_gravity_only", "p_k"], ratio) < 1e-4
