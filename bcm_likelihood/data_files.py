@@ -13,6 +13,7 @@ from emulator_core.arrays import Floats, as_floats
 from emulator_core.datasets import fits_files, sacc_files
 from emulator_core.datasets.covariance import symmetric_covariance
 from emulator_core.datasets.dataset import EXAMPLE, check_length
+from emulator_core.datasets.labelled import labelled_values
 from emulator_core.datasets.rows import STATISTICS
 from emulator_core.datasets.survey_files import Measurement, is_fits, is_sacc, open_fits
 from emulator_core.datasets.text import read_text_table
@@ -20,7 +21,7 @@ from emulator_core.datasets.text import read_text_table
 DataSource = str | os.PathLike[str] | Mapping[str, Any] | DataSet
 
 _SETTINGS = (
-    *("files", "values", "value_column", "sources", *STATISTICS),
+    *("files", "values", "value_column", "statistic", "columns", "sources", *STATISTICS),
     *("covariance", "extra_covariance", "n_mocks", "nside", "bins_per_decade", "map3_range"),
 )
 
@@ -75,6 +76,10 @@ def _from_values(folder: Path, settings: dict[str, Any], sources: Sources | None
     if sources is None:
         raise InputError("values needs sources")
     path, column = located(folder, settings["values"]), settings.get("value_column", 0)
+    if "columns" in settings:
+        return labelled_values(
+            path, np.atleast_2d(_array(path)), settings.get("statistic"), settings["columns"]
+        )
     values = np.squeeze(_array(path))
     if values.ndim == 2:
         if column not in range(1, values.shape[1] + 1):

@@ -6,11 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from emulator_core import InputError, OutOfRangeError
+from emulator_core import Cosmology, InputError, OutOfRangeError
 from emulator_core.checks import Limit
+from emulator_core.cosmology.cold import with_cold_matter
+from emulator_core.execution import run
 
 Values = Mapping[str, Any]
 _MOST_CORNERS = 4096
+
+
+def limited_quantities(cosmo: Cosmology) -> Values:
+    """All that a model may have a range for in a cosmology."""
+    return run(with_cold_matter, cosmo)
 
 
 def corners(axes: Sequence[Sequence[float]]) -> Iterable[Sequence[float]]:

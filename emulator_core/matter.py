@@ -16,7 +16,7 @@ from emulator_core.cosmology.background import (
     distance_table,
     expansion_rate,
 )
-from emulator_core.cosmology.cold import cold_sigma8
+from emulator_core.cosmology.cold import with_cold_matter
 from emulator_core.cosmology.epochs import (
     Epochs,
     NonlinearScale,
@@ -116,9 +116,6 @@ def _hubble_rate(z: Array, universe: Universe) -> tuple[Array, Checks]:
     return rate, universe.checks + _DISTANCE_Z.check(z)
 
 
-_cold_sigma8 = jax.jit(cold_sigma8)
-
-
 class MatterSpectra:
     """P = P_Halofit S and B = B_BiHalofit R (Eqs. 16-17 of the paper), for total matter.
 
@@ -181,7 +178,7 @@ class MatterSpectra:
     @cached_property
     def sigma8_cold(self) -> Array:
         """sigma8 of dark matter and baryons without the neutrinos."""
-        return run(_cold_sigma8, self.cosmo)[()]
+        return run(with_cold_matter, self.cosmo)["sigma8_cold"][()]
 
     @property
     def A_s(self) -> Array:

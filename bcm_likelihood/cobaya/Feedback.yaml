@@ -11,7 +11,8 @@ provides: [Pk_grid, Pk_interpolator]
 # If they ask for it past the response's last redshift: refuse, or hold S at its last value.
 beyond_range: refuse
 
-# The priors are Table 2 of Burger et al. (2025), and the chains start near its Table 4.
+# The priors are Table 2 of Burger et al. (2025), cut to the response's range.
+# Chains start near its Table 4.
 params:
   log_mc:
     prior: {min: 10, max: 16}

@@ -1,5 +1,6 @@
 """The slow step, with the linear spectrum and the distances of CAMB or CLASS."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,8 @@ from scipy.interpolate import CubicSpline
 
 from bcm_likelihood.cobaya.boltzmann import REQUIREMENT, Boltzmann
 from bcm_likelihood.cobaya.gravity import GravityBase
-from bcm_likelihood.priors import Values
-from emulator_core import Cosmology, InputError, LinearTable, cosmology_from
+from bcm_likelihood.priors import Values, limited_quantities
+from emulator_core import Cosmology, InputError, LinearTable, OutOfRangeError, cosmology_from
 from emulator_core.checks import Limit
 from emulator_core.cosmology.grids import Z_MAX
 from emulator_core.cosmology.linear import parameter_limits
@@ -45,7 +46,12 @@ def _from_inputs(values: Values) -> Values:
         x: given[x] for x in ("n_s", "w0", "wa", "m_nu", "sigma8", "A_s") if x in given
     }
     point |= {"h": h, "Omega_b": shares["Omega_b"], "Omega_m": total}
-    return cosmology_from(**{"n_s": 0.96} | point).numbers() if "A_s" in point else point
+    point = {"n_s": 0.96} | point
+    # Where the embedded spectrum cannot tell the amplitude, it is checked point by point instead.
+    if point.keys() & {"sigma8", "A_s"}:
+        with suppress(OutOfRangeError):
+            return limited_quantities(cosmology_from(**point))
+    return point | {"Omega_cold": total - neutrinos}
 
 
 class BoltzmannGravity(GravityBase):

@@ -25,6 +25,17 @@ from emulator_core.responses.fetching import fetch_bacco
 from emulator_core.responses.loading import has_bacco
 
 
+def _within(parameter: dict[str, Any], low: float, high: float) -> Any:
+    """A parameter's defaults, with its prior cut to [low, high]."""
+    if low == high:
+        return low
+    low, high = max(low, parameter["prior"]["min"]), min(high, parameter["prior"]["max"])
+    start = parameter["ref"]
+    if not low < start["loc"] < high:
+        start = start | {"loc": (low + high) / 2}
+    return parameter | {"prior": {"min": low, "max": high}, "ref": start}
+
+
 class Feedback(Component):
     """Provides ``lensing_statistics``, ``matter_spectra``, and a Boltzmann code's P(k) times S."""
 
@@ -33,13 +44,14 @@ class Feedback(Component):
 
     @classmethod
     def get_modified_defaults(cls, defaults: dict[str, Any], input_options: Any = None) -> Any:
-        """Leave out the parameters that the response does not depend on."""
+        """Fit the default priors to the response, leaving out what it does not depend on."""
         share_cores()  # Loading a response starts JAX.
         try:
             source = load_response((input_options or {}).get("response", defaults["response"]))
         except InputError:
             return defaults  # `initialize` reports it.
-        used = {name: x for name, x in defaults["params"].items() if name in source.bounds}
+        given = defaults["params"].items()
+        used = {x: _within(y, *source.bounds[x]) for x, y in given if x in source.bounds}
         return defaults | {"params": used}
 
     @classmethod

@@ -3,7 +3,7 @@
 from typing import Any
 
 from bcm_likelihood.cobaya.component import Component
-from bcm_likelihood.priors import Values
+from bcm_likelihood.priors import Values, limited_quantities
 from emulator_core import Cosmology, LensingModel, MatterSpectra
 from emulator_core.checks import Limit
 from emulator_core.cosmology.amplitude import AMPLITUDES, check_names, cosmology_from
@@ -82,4 +82,4 @@ class Gravity(GravityBase):
 
     def check_cosmological_prior(self, limits: tuple[Limit, ...]) -> None:
         """`check_prior` for limits on a `Cosmology`'s parameters."""
-        self.check_prior(self.input_params, limits, lambda x: self.cosmology(x).numbers())
+        self.check_prior(self.input_params, limits, lambda x: limited_quantities(self.cosmology(x)))

@@ -79,18 +79,16 @@ class Nautilus(Sampler):
 
     def run(self) -> None:
         """Sample, and write the chain and the evidence."""
-        if mpi.is_main_process():
-            try:
-                self._sample()
-            finally:
-                self._share(None)
-            return
         try:
+            if mpi.is_main_process():
+                self._sample()
             while self._share(None) is not None:
                 pass
         except Exception:
-            self.log.exception("Rank %d failed", mpi.rank())
-            mpi.abort_if_mpi()
+            if mpi.more_than_one_process():  # The other ranks would wait for this one for ever.
+                self.log.exception("Rank %d failed", mpi.rank())
+                mpi.get_mpi_comm().Abort(1)
+            raise
 
     def _path(self, ending: str) -> Path:
         return Path(self.output.folder, self.output.prefix + ending)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from bcm_likelihood.cosmosis import blocks
-from bcm_likelihood.priors import corners, truncation
+from bcm_likelihood.priors import corners, limited_quantities, truncation
 from emulator_core import InputError, OutOfRangeError
 from emulator_core.checks import Limit
 from emulator_core.optional import require
@@ -23,7 +23,7 @@ def check_prior(limits: tuple[Limit, ...], *, accepted: bool) -> None:
 
     def cosmology(values: Any) -> Any:
         try:
-            return blocks.embedded_cosmology(values).numbers()
+            return limited_quantities(blocks.embedded_cosmology(values))
         except OutOfRangeError:
             raise
         except InputError:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cache
 
+import jax
 import jax.numpy as jnp
 
 from emulator_core.archive import shipped
@@ -34,3 +35,9 @@ def cold_sigma8(cosmo: Cosmology, network: Network | None = None) -> Array:
     nearest = {name: jnp.clip(getattr(cosmo, name), *ends) for name, ends in network.bounds.items()}
     streaming = network(cold_inputs(replace(cosmo, linear=None, **nearest)))[0]
     return cosmo.sigma8 * jnp.exp(streaming * cosmo.Omega_nu / cosmo.Omega_m)
+
+
+@jax.jit
+def with_cold_matter(cosmo: Cosmology) -> dict[str, ArrayLike]:
+    """The parameters by name, and Omega_cold and sigma8_cold beside them."""
+    return cosmo.numbers() | {"Omega_cold": cosmo.Omega_cold, "sigma8_cold": cold_sigma8(cosmo)}

@@ -12,7 +12,7 @@ import numpy as np
 from emulator_core.arrays import Array, ArrayLike, Floats
 from emulator_core.baryons.parameters import Baryons
 from emulator_core.checks import Checks, Limit, check_finite, check_scalars
-from emulator_core.cosmology.cold import cold_sigma8
+from emulator_core.cosmology.cold import with_cold_matter
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.errors import InputError, refuse_unknown
 from emulator_core.execution import run_checked, run_pointwise
@@ -99,10 +99,7 @@ class Response(ABC):
 
     def prepare(self, z: Array, cosmo: Cosmology, baryons: Baryons) -> tuple[Point, Checks]:
         """The point that `at` takes, and the checks of its range; traceable."""
-        point = cosmo.numbers() | {
-            "Omega_cold": cosmo.Omega_cold,
-            "sigma8_cold": cold_sigma8(cosmo),
-        }
+        point = with_cold_matter(cosmo)
         checks = check_scalars(self.limits, point | baryons.numbers()) + self.redshifts.check(z)
         evolved = baryons.at(z)
         for limit in self.limits:

@@ -55,7 +55,7 @@ def test_every_amplitude_gives_the_same_point():
         assert derived == pytest.approx([x for key, x in amplitudes.items() if key != name])
 
 
-def test_percival_counts_the_sampled_parameters_and_systematics_reach_the_model():
+def test_percival_counts_the_sampled_parameters_and_systematics_reach_the_model(monkeypatch):
     params = {"sigma8": uniform(0.7, 0.9), "m_1": uniform(-0.1, 0.1), "dz_1": 0.01, "A_ia": 0.5}
     model = get_model(info(params, n_mocks=20))
     python = Likelihood.from_file("euclid_dr1", statistics=["map2"], n_mocks=20, n_parameters=7)
@@ -66,6 +66,8 @@ def test_percival_counts_the_sampled_parameters_and_systematics_reach_the_model(
     assert model.loglike({"sigma8": 0.807, "m_1": 0.02} | baryons)[0] == pytest.approx(
         expected, abs=1e-6
     )
+    monkeypatch.setattr(LensingModel, "correct", lambda *_: pytest.fail("baryons ran again"))
+    assert model.loglike({"sigma8": 0.807, "m_1": 0.05} | baryons)[0] < expected
 
 
 def test_gravity_only():

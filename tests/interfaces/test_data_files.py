@@ -46,6 +46,11 @@ def test_des_map3_must_be_declared_complete():
     np.testing.assert_array_equal([(*row.bins, row.scales[2]) for row in data.rows], table[:, :4])
     assert worst([data.values, np.diag(data.covariance) ** 0.5], table[:, 4:6].T) < 1e-6
     assert data.n_mocks == 500
+    text = {"values": reference("des_y3/map3_table.txt"), "statistic": "map3", "n_mocks": 500}
+    text |= {"columns": ["bin1", "bin2", "bin3", "theta", "value", "skip", "skip"]}
+    same = load_data(text | {"sources": files["sources"], "covariance": files["files"]})
+    assert same.rows == data.rows
+    np.testing.assert_allclose([same.values, *same.covariance], [data.values, *data.covariance])
     both = {"files": [reference("des_y3/xipm.fits"), files["files"]], "map3_range": "complete"}
     with pytest.raises(InputError, match="covers all 480 values together"):
         load_data(both)
@@ -128,6 +133,7 @@ def test_text_and_npy_files_with_a_sum_of_covariances(plain_files):
         ({"covariance": "none.npy"}, "Cannot read .*none.npy"),
         ({"n_mocks": "null"}, "Set n_mocks"),
         ({"value_column": "null"}, "2 columns; set value_column"),
+        ({"statistic": "map2", "columns": "[skip, value]"}, "each of value, theta once"),
         ({"sources": "null"}, "values needs sources"),
         ({"covarience": "cov.txt"}, "Did you mean 'covariance'"),
     ],

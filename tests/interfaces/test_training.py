@@ -9,9 +9,11 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from cobaya.input import get_default_info
 from helpers import BARYONS, COSMO, TABLE_4, worst
 
 from bcm_likelihood.cli.main import main
+from bcm_likelihood.cobaya import Feedback
 from emulator_core import Baryons, InputError, load_response
 from emulator_core.emulator.samples import Samples
 
@@ -62,6 +64,9 @@ def test_training_s_and_r(table, tmp_path):
     network = response.networks["S"]
     assert network.provenance["nodes"] == {"training": 200, "held_out": 40}
     assert 0.9e-3 < network.accuracy["held-out nodes"]["68%"] < 1.5e-3
+    defaults = get_default_info(Feedback, input_options={"response": str(folder)})["params"]
+    assert list(defaults) == ["log_mc"]
+    assert list(defaults["log_mc"]["prior"].values()) == pytest.approx([12, 15], abs=0.1)
     with pytest.raises(InputError, match=r"log_mc = 15\.5 is outside"):
         response.power(1, 1, COSMO, Baryons(**TABLE_4 | {"log_mc": 15.5}))
 

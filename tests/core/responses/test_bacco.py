@@ -199,5 +199,8 @@ def test_cobaya_installs_them_only_when_asked_and_never_by_itself(tmp_path, cach
     install(info("halo"), path=str(tmp_path / "packages"), no_set_global=True)
     assert not cache.exists()
     install(info("bacco"), path=str(tmp_path / "packages"), no_set_global=True)
+    wide = info("bacco") | {"params": D3A | {"sigma8": {"prior": {"min": 0.7, "max": 0.85}}}}
+    with pytest.raises(LoggedError, match=r"prior is wider.*sigma8_cold = 0.7 is outside"):
+        get_model(wide)
     expected = Likelihood.from_file("euclid_dr1", response="bacco").log_likelihood(COSMO, BARYONS)
     assert get_model(info("bacco")).loglike(TABLE_4)[0] == pytest.approx(expected, abs=1e-6)
