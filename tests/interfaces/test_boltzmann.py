@@ -26,12 +26,11 @@ CLASS = {
     "A_s": 2.3e-9,
     "m_ncdm": 0.25,
 }
+# CLASS's default fluid approximation for these neutrinos moves its own P by 0.3% at k = 0.1 / Mpc.
+EXACT_NEUTRINOS = {"N_ncdm": 1, "N_ur": 2.0308, "ncdm_fluid_approximation": 3, "l_max_ncdm": 30}
 CODES = {
     "camb": (CAMB, {"halofit_version": "takahashi"}),
-    "classy": (
-        CLASS,
-        {"N_ncdm": 1, "N_ur": 2.0308, "non_linear": "halofit", "nonlinear_min_k_max": 80},
-    ),
+    "classy": (CLASS, EXACT_NEUTRINOS | {"non_linear": "halofit", "nonlinear_min_k_max": 80}),
 }
 Z = [0, 0.5, 1, 2]
 
@@ -72,7 +71,7 @@ def test_products_for_other_likelihoods(code, monkeypatch):
     python = Likelihood.from_file("euclid_dr1")
     assert ours == pytest.approx(python.log_likelihood(cosmo, BARYONS), abs=1e-6)
     vector = provider.get_lensing_statistics(LENSING).vector
-    assert worst(vector, python.model.predict(embedded, BARYONS).vector) < 5e-3
+    assert worst(vector, python.model.predict(embedded, BARYONS).vector) < 2e-3
     expected = LensingModel(euclid_sources(), map3=[4, 8]).predict(embedded, BARYONS).map3
     assert worst(provider.get_lensing_statistics("mine").map3, expected) < 5e-3
     expected = MatterSpectra(embedded, BARYONS).bispectrum(1, 2, 2, 0.5)
@@ -85,7 +84,9 @@ def test_products_for_other_likelihoods(code, monkeypatch):
     ratio = load_response().power(k / 0.7, z[:, None], embedded, BARYONS)
     assert ratio.min() < 0.9
     assert worst(power, gravity * ratio) < 1e-4
-    assert worst(provider.get_Pk_interpolator().P(z, k[1:-1]), power[:, 1:-1]) < 1e-8
+    # CLASS's redshifts descend, and the interpolator's must ascend.
+    nodes, on_nodes = (np.sort(z), k[1:-1]), power[np.argsort(z), 1:-1]
+    assert worst(provider.get_Pk_interpolator().P(*nodes), on_nodes) < 1e-8
     assert provider.get_Pk_grid_gravity_only()[2] is gravity
     assert provider.get_Pk_grid(nonlinear=False) is boltzmann.get_Pk_grid(nonlinear=False)
 
@@ -95,7 +96,7 @@ def test_products_for_other_likelihoods(code, monkeypatch):
                 component, "calculate", lambda *_, **__: pytest.fail("it ran again")
             )
     model.loglikes(TABLE_4 | {"log_mc": 12})
-    assert worst(provider.get_Pk_interpolator().P(z, k[1:-1]), power[:, 1:-1]) > 0.05
+    assert worst(provider.get_Pk_interpolator().P(*nodes), on_nodes) > 0.05
 
 
 class DesShear(shear):
