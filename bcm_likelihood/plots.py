@@ -25,7 +25,11 @@ def panels(rows: int, columns: int, **options: Any) -> tuple[Any, Any]:
     """A figure that needs no screen, and its axes as [row, column]."""
     size = (max(3.3 * columns, 6), 2.6 * rows + 0.6)
     figure = require("matplotlib.figure", "train").Figure(size, layout="constrained")
-    return figure, figure.subplots(rows, columns, squeeze=False, **options)
+    axes = figure.subplots(rows, columns, squeeze=False, **options)
+    for axis in axes.flat:
+        # Over less than a few decades, the labels of minor ticks run into each other.
+        axis.tick_params(which="minor", labelbottom=False)
+    return figure, axes
 
 
 def save_figure(figure: Any, path: Path) -> None:

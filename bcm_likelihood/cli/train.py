@@ -13,6 +13,7 @@ from emulator_core.files import prepare_output
 from emulator_core.optional import require
 from emulator_core.responses import learning
 from emulator_core.responses.networks import FILES
+from emulator_core.responses.shapes import covered_shapes
 
 _WIDEST, _DEEPEST = 4096, 32
 
@@ -69,7 +70,8 @@ def main(
         else:
             network = learning.learn(training, recipe, path.with_suffix(".checkpoint.npz"))
         network = learning.assessed(network, samples.bounds(), {"held-out nodes": testing})
-        network = replace(network, provenance={"nodes": nodes, **network.provenance})
+        shapes = {"shapes": covered_shapes(training.waves)} if samples.symbol == "R" else {}
+        network = replace(network, provenance={"nodes": nodes, **shapes, **network.provenance})
         save_network(network, path, "bcm train")
         accuracy = plots.accuracy(testing, learning.errors(network, testing))
         plots.save_figure(accuracy, path.with_name(f"{path.stem}_accuracy.png"))

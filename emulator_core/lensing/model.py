@@ -154,6 +154,8 @@ class LensingModel:
         """Raise unless the response has all that these statistics need to include baryons."""
         for n, order in self._orders.items():
             self.response.require("S" if n == 2 else "R")
+            if n == 3:
+                self.response.require_all_shapes()
             if self.response.redshifts.low > order.sight.z[0]:
                 raise InputError(f"Lenses start at z = 0, but {self.response.name} does not")
 
@@ -217,6 +219,8 @@ class LensingModel:
     ) -> tuple[dict[int, Array], Checks]:
         integrals: dict[int, Array] = {}
         checks = Checks.none()
+        if feedback is not None:
+            self.require_response()
         for n, order in self._orders.items():
             spectrum = spectra[n]
             if feedback is not None:

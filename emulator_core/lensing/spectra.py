@@ -23,6 +23,7 @@ from emulator_core.lensing.systematics import Systematics
 from emulator_core.matter import tabulate
 from emulator_core.numerics import matmul
 from emulator_core.responses.base import Response
+from emulator_core.responses.shapes import check_shapes
 from emulator_core.triangles import check_triangles, descending
 
 _MULTIPOLE = Limit("ell", 0, 1e8, "the range of the angular spectra")
@@ -113,6 +114,8 @@ class AngularSpectra:
             checks += check_triangles(_MULTIPOLE, *ells) + check_large_scales(epochs, cosmo)
             sides = descending(*ks)
             spectrum = bihalofit_at(sides, epochs, cosmo)
-            spectrum *= 1 if baryons is None else self._response.at(sides, point)
+            if baryons is not None:
+                spectrum *= self._response.at(sides, point)
+                checks += check_shapes(self._response.shapes, sides, self._response.name)
         values = matmul(spectrum, self._sight.weights(chi, geometry, q, bins)[0])
         return values, checks + check_finite("the spectrum", values)

@@ -16,6 +16,7 @@ from emulator_core.cosmology.cold import with_cold_matter
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.errors import InputError, refuse_unknown
 from emulator_core.execution import run_checked, run_pointwise
+from emulator_core.responses.shapes import Shapes, check_shapes
 from emulator_core.triangles import check_triangles, descending
 
 #: Parameters by name. z and the baryon parameters run along the last axis of the wavenumbers.
@@ -54,6 +55,7 @@ class Response(ABC):
         limits: The range of each parameter.
         redshifts: The range of z.
         gives: "S", "R" or both.
+        shapes: The limits on the ratios of sides, if R is known for some shapes only.
     """
 
     def __init__(
@@ -63,6 +65,7 @@ class Response(ABC):
         every = {key: Limit(key, *ends, reason) for key, ends in bounds.items()}
         self.name, self.gives, self.bounds = name, gives, bounds
         self.redshifts, self.limits = every.pop("z"), tuple(every.values())
+        self.shapes: Shapes = {}
         self._jitted = jax.jit(self._checked)
         self._jitted_prepare = jax.jit(self.prepare)
 
@@ -97,6 +100,15 @@ class Response(ABC):
                 "it, or combine two sources as {'power': ..., 'bispectrum': ...}."
             )
 
+    def require_all_shapes(self) -> None:
+        """Raise unless R is known for every triangle, as an integral over triangles needs."""
+        if self.shapes:
+            known = " and ".join(f"{x} in [{a:.2g}, {b:.2g}]" for x, (a, b) in self.shapes.items())
+            raise InputError(
+                f"Map3 needs R for all shapes of triangle, but the {self.name} response has only "
+                f"{known}. Its table needs equilateral, flattened and squeezed triangles."
+            )
+
     def prepare(self, z: Array, cosmo: Cosmology, baryons: Baryons) -> tuple[Point, Checks]:
         """The point that `at` takes, and the checks of its range; traceable."""
         point = with_cold_matter(cosmo)
@@ -124,6 +136,7 @@ class Response(ABC):
             waves, checks = (ks[0],), checks + _WAVENUMBER.check(ks[0])
         else:
             waves, checks = descending(*ks), checks + check_triangles(_WAVENUMBER, *ks)
+            checks += check_shapes(self.shapes, waves, self.name)
         values = self.at(waves, point)
         return values, checks + check_finite(SYMBOLS[len(waves)], values)
 
@@ -146,7 +159,7 @@ class CombinedResponse(Response):
         bispectrum.require("R")
         bounds = shared_bounds(power.bounds, bispectrum.bounds)
         super().__init__(f"{power.name} (S) + {bispectrum.name} (R)", bounds, ("S", "R"))
-        self._parts = {1: power, 3: bispectrum}
+        self._parts, self.shapes = {1: power, 3: bispectrum}, bispectrum.shapes
 
     def _evaluate(self, waves: Waves, point: Point) -> Array:
         return self._parts[len(waves)].at(waves, point)

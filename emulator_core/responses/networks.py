@@ -79,6 +79,8 @@ class NetworkResponse(Response):
         bounds = shared_bounds(*(network.bounds for network in networks))
         del bounds["k"]
         super().__init__(name, bounds, tuple(self.networks))
+        if "R" in self.networks:
+            self.shapes = self.networks["R"].provenance.get("shapes", {})
 
     @classmethod
     def from_folder(cls, name: str, folder: Path) -> Self:

@@ -8,10 +8,12 @@ from scipy.spatial import KDTree
 from emulator_core.arrays import Array, Floats
 from emulator_core.responses.base import Point, Response, Waves, within_k_range
 from emulator_core.responses.ratios import MeasuredRatios
+from emulator_core.responses.shapes import covered_shapes
 
 #: Nodes in ln(longest), in ln[1 + ln(longest / shortest)], and from isosceles to flat.
 _GRID = (64, 24, 5)
-_NEIGHBOURS = 24
+#: Neighbours in a local fit, by the number of directions in which the triangles spread.
+_NEIGHBOURS = (3, 3, 8, 24)
 
 
 def _index(x: Array, nodes: Floats) -> Array:
@@ -21,7 +23,8 @@ def _index(x: Array, nodes: Floats) -> Array:
 
 def _local_planes(known: Floats, values: Floats, wanted: Floats) -> Floats:
     """At each of ``wanted``, the plane that best fits its nearest ``known`` points."""
-    distance, index = KDTree(known).query(wanted, min(_NEIGHBOURS, len(known)))
+    directions = np.linalg.matrix_rank(known - known.mean(axis=0), tol=0.01 * len(known) ** 0.5)
+    distance, index = KDTree(known).query(wanted, min(_NEIGHBOURS[directions], len(known)))
     near, reach = values[index], distance[:, -1:] + 1e-9
     offsets = (known[index] - wanted[:, None]) / reach[..., None]
     design = np.concatenate([np.ones((*near.shape, 1)), offsets], axis=-1)
@@ -55,6 +58,7 @@ class TabulatedResponse(Response):
             self._tables[1], self._k_ranges[1] = np.array(rows), ratios.k[[0, -1]]
         if "R" in gives:
             used = ratios.triangles[np.isfinite(ratios.R).any(axis=0)]
+            self.shapes = covered_shapes(used.T)
             self._k_ranges[3] = low, high = np.array([used.min(), used.max()])
             self._sizes = np.linspace(np.log(low), np.log(high), _GRID[0])
             self._squeezes = np.linspace(0, np.log1p(np.log(high / low)), _GRID[1])

@@ -14,7 +14,7 @@ from helpers import BARYONS, COSMO, TABLE_4, worst
 
 from bcm_likelihood.cli.main import main
 from bcm_likelihood.cobaya import Feedback
-from emulator_core import Baryons, InputError, load_response
+from emulator_core import Baryons, InputError, OutOfRangeError, load_response
 from emulator_core.emulator.samples import Samples
 
 K = np.geomspace(0.05, 10, 20)
@@ -61,6 +61,9 @@ def test_training_s_and_r(table, tmp_path):
     assert response.bispectrum(3, 13**0.5, 2, 1, COSMO, BARYONS) == pytest.approx(
         expected, rel=5e-3
     )
+    # The table has only right-angled triangles.
+    with pytest.raises(OutOfRangeError, match=r"shortest / longest side = 1 is outside \[0, 0\.90"):
+        response.bispectrum(2, 2, 2, 1, COSMO, BARYONS)
     network = response.networks["S"]
     assert network.provenance["nodes"] == {"training": 200, "held_out": 40}
     assert 0.9e-3 < network.accuracy["held-out nodes"]["68%"] < 1.5e-3

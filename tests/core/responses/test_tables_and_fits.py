@@ -2,11 +2,29 @@ import numpy as np
 import pytest
 import yaml
 from cobaya import LoggedError, get_model
-from helpers import BARYONS, COSMO, D3A, STRONG, TABLE_4, gravity_only, reference, worst
+from helpers import (
+    BARYONS,
+    COSMO,
+    D3A,
+    STRONG,
+    TABLE_4,
+    euclid_sources,
+    gravity_only,
+    reference,
+    worst,
+)
 
 from bcm_likelihood import Likelihood
 from bcm_likelihood.cli.main import main
-from emulator_core import Baryons, Cosmology, InputError, MatterSpectra, load_response
+from emulator_core import (
+    Baryons,
+    Cosmology,
+    InputError,
+    LensingModel,
+    MatterSpectra,
+    OutOfRangeError,
+    load_response,
+)
 from emulator_core.responses.fitting import fit_baryons
 from emulator_core.responses.ratios import MeasuredRatios
 
@@ -37,6 +55,19 @@ def write_table(path, baryons):
 @pytest.fixture(scope="module")
 def table(tmp_path_factory):
     return write_table(tmp_path_factory.mktemp("table") / "run.npz", BARYONS)
+
+
+def test_equilateral_triangles_do_not_stand_in_for_other_shapes(tmp_path):
+    z, k = np.array([0, 5]), np.geomspace(0.02, 30, 60)
+    values = HALO.bispectrum(k, k, k, z[:, None], COSMO, BARYONS)
+    np.savez(tmp_path / "run.npz", z=z, triangles=np.transpose([k, k, k]), R=values)
+    response = load_response({"power": "halo", "bispectrum": str(tmp_path / "run.npz")})
+    assert worst(response.bispectrum(k, k, k, 0, COSMO, BARYONS), values[0]) < 5e-3
+    with pytest.raises(OutOfRangeError, match=r"shortest / longest side = 0\.1 is outside"):
+        response.bispectrum(1, 0.1, 1, 0, COSMO, BARYONS)
+    model = LensingModel(euclid_sources(), map3=[4], response=response)
+    with pytest.raises(InputError, match="Map3 needs R for all shapes"):
+        model.predict(COSMO, BARYONS)
 
 
 def test_a_table_gives_back_the_function_that_it_samples(table):
