@@ -91,3 +91,8 @@ def lookup_columns(table: Array, position: Array) -> jax.Array:
         w * jnp.take(table.ravel(), index + i * width, mode="clip") for i, w in enumerate(weights)
     ]
     return terms[0] + terms[1] + terms[2] + terms[3]
+
+
+def fractional_index(x: Array, nodes: Floats) -> Array:
+    """The fractional index of ``x`` among ``nodes``."""
+    return jnp.interp(x, nodes, np.arange(nodes.size, dtype=float)) if nodes.size > 1 else 0 * x

@@ -4,8 +4,9 @@ from typing import TypeAlias
 
 import jax.numpy as jnp
 
-from emulator_core.arrays import Array
+from emulator_core.arrays import Array, Floats
 from emulator_core.checks import Checks, Limit
+from emulator_core.errors import InputError
 
 #: Longest, middle and shortest side.
 Sides: TypeAlias = tuple[Array, ...]
@@ -32,6 +33,14 @@ def check_triangles(side: Limit, k1: Array, k2: Array, k3: Array) -> Checks:
     longest, middle, shortest = descending(k1, k2, k3)
     ratio = jnp.where(longest > 0, longest / (middle + shortest), 0)
     return side.check(jnp.stack([shortest, longest])) + _CLOSURE.check(ratio, k1, k2, k3)
+
+
+def refuse_open(sides: Floats) -> None:
+    """Raise if a table's triangles, as [descending side, triangle], do not all close."""
+    is_open = sides[0] > (sides[1] + sides[2]) * _CLOSURE.high
+    if is_open.any():
+        first = sides[:, is_open.argmax()].tolist()
+        raise InputError(f"The triangle {first} is open; give each bin's mean sides")
 
 
 def flatness(sides: Sides) -> Array:

@@ -18,7 +18,7 @@ from emulator_core import (
     Systematics,
     load_response,
 )
-from emulator_core.baryons.parameters import FIDUCIAL, PAPER_BARYON_BOX
+from emulator_core.baryons.parameters import FIDUCIAL
 from emulator_core.lensing.prediction import Prediction
 from emulator_core.responses.base import holds_beyond_range
 from emulator_core.responses.fetching import fetch_bacco
@@ -71,7 +71,7 @@ class Feedback(Component):
 
     def get_can_support_params(self) -> list[str]:
         """The slopes in a."""
-        return [f"{name}_slope" for name in PAPER_BARYON_BOX if name in self.source.bounds]
+        return [f"{name}_slope" for name in self.source.baryon_names]
 
     def initialize(self) -> None:
         """Load the response."""

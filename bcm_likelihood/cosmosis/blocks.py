@@ -7,7 +7,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from emulator_core import Baryons, Cosmology, InputError, LinearTable, Systematics, cosmology_from
-from emulator_core.baryons.parameters import FIDUCIAL, PAPER_BARYON_BOX
+from emulator_core.baryons.parameters import BACCOEMU_NAMES, FIDUCIAL
 from emulator_core.errors import refuse_unknown
 from emulator_core.responses.base import Response
 
@@ -25,10 +25,8 @@ _SHAPE = {
     "wa": "wa",
 }
 _AMPLITUDES = {"sigma_8": "sigma8", "s_8": "S8", "a_s": "A_s"}
-#: The standard library passes baccoemu's names, whose values are log10 too.
-_FEEDBACK = dict(
-    zip(("m_c", "m1_z0_cen", "beta", "eta", "theta_inn"), PAPER_BARYON_BOX, strict=True)
-)
+#: The standard library passes baccoemu's names, in lower case.
+_FEEDBACK = {theirs.lower(): ours for theirs, ours in BACCOEMU_NAMES.items()}
 BARYON_NAMES = _FEEDBACK | {f"{x}_slope": f"{y}_slope" for x, y in _FEEDBACK.items()}
 BARYON_NAMES |= {name: name for name in Baryons.names()}
 _NLA = {
@@ -107,7 +105,7 @@ def baryons_from(values: Mapping[str, float], response: Response) -> Baryons:
     """The parameters of ``baryon_parameters``."""
     refuse_unknown(values, BARYON_NAMES, f"parameter in [{BARYONS}]")
     given = {BARYON_NAMES[name]: value for name, value in values.items()}
-    needed = [name for name in PAPER_BARYON_BOX if name in response.bounds]
+    needed = response.baryon_names
     if (
         len(given) < len(values)
         or {name.removesuffix("_slope") for name in given} != {*needed}

@@ -69,3 +69,13 @@ class ProfileConstants(NamedTuple):
     core: ArrayLike = 1.0
     log_theta_out: ArrayLike = 0.0
     log_m_inn: ArrayLike = float(np.log10(2.3e13))
+
+
+#: Our name for each of baccoemu's, whose values are log10 too.
+BACCOEMU_NAMES = {
+    "M_c": "log_mc",
+    "M1_z0_cen": "log_m1",
+    "beta": "log_beta",
+    "eta": "log_eta",
+    "theta_inn": "log_theta_inn",
+}

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import jax.numpy as jnp
 
 from emulator_core.arrays import Array, ArrayLike
-from emulator_core.baryons.parameters import PAPER_BARYON_BOX
+from emulator_core.baryons.parameters import BACCOEMU_NAMES, PAPER_BARYON_BOX
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.errors import refuse_unknown
 from emulator_core.triangles import flatness
@@ -13,13 +13,9 @@ from emulator_core.triangles import flatness
 #: What a response may depend on, besides the wavenumbers.
 PARAMETERS = (*Cosmology.names(), "Omega_cold", "sigma8_cold", *PAPER_BARYON_BOX, "z", "a")
 WAVENUMBERS = ("k", "k1", "k2", "k3")
-#: baccoemu's names. Its values are log10 too.
+#: baccoemu's names.
 _ALIASES = {
-    "M_c": "log_mc",
-    "M1_z0_cen": "log_m1",
-    "beta": "log_beta",
-    "eta": "log_eta",
-    "theta_inn": "log_theta_inn",
+    **BACCOEMU_NAMES,
     "expfactor": "a",
     "omega_baryon": "Omega_b",
     "omega_matter": "Omega_m",

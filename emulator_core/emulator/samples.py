@@ -13,6 +13,7 @@ from emulator_core.arrays import Floats, finite_floats
 from emulator_core.datasets.text import read_text_table
 from emulator_core.emulator.inputs import PARAMETERS, WAVENUMBERS, standard_name
 from emulator_core.errors import InputError
+from emulator_core.triangles import refuse_open
 
 MAX_SAMPLES = 50_000_000
 _OTHER_COLUMNS = ("S", "R", "mask", "node")
@@ -89,8 +90,8 @@ class Samples:
         labels = [columns["node"]] if "node" in columns else [point[x] for x in point if x != "z"]
         node = np.unique(np.transpose(labels or [point["z"]]), axis=0, return_inverse=True)[1]
         waves = -np.sort([-columns[name] for name in wave_names], axis=0)
-        for side in waves.T[waves[0] > waves[1:].sum(axis=0) * (1 + 1e-6)] if symbol == "R" else []:
-            raise InputError(f"the triangle {side.tolist()} is open; give each bin's mean sides")
+        if symbol == "R":
+            refuse_open(waves)
         return cls(symbol, point, waves, columns[symbol], node.ravel(), int(mask.sum()))
 
     @classmethod

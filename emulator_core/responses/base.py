@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from emulator_core.arrays import Array, ArrayLike, Floats
-from emulator_core.baryons.parameters import Baryons
+from emulator_core.baryons.parameters import PAPER_BARYON_BOX, Baryons
 from emulator_core.checks import Checks, Limit, check_finite, check_scalars
 from emulator_core.cosmology.cold import with_cold_matter
 from emulator_core.cosmology.parameters import Cosmology
@@ -71,6 +71,11 @@ class Response(ABC):
 
     def __repr__(self) -> str:
         return f"<Response {self.name}>"
+
+    @property
+    def baryon_names(self) -> list[str]:
+        """Those of the five baryon parameters that this source depends on."""
+        return [name for name in PAPER_BARYON_BOX if name in self.bounds]
 
     def power(self, k: Any, z: Any, cosmo: Cosmology, baryons: Baryons) -> Array:
         """S(k, z), with k in h/Mpc. ``k`` and ``z`` broadcast as in NumPy."""

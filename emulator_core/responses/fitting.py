@@ -9,7 +9,7 @@ from scipy.stats import qmc
 from tqdm import tqdm
 
 from emulator_core.arrays import Floats
-from emulator_core.baryons.parameters import FIDUCIAL, PAPER_BARYON_BOX, Baryons
+from emulator_core.baryons.parameters import FIDUCIAL, Baryons
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.errors import InputError
 from emulator_core.responses.base import Response
@@ -81,7 +81,7 @@ def fit_baryons(
     is close to the worst one. R has outliers, so its residuals count linearly above 1%. With
     ``slopes``, each parameter also gets its slope in a.
     """
-    names = [name for name in PAPER_BARYON_BOX if name in response.bounds]
+    names = response.baryon_names
     symbols = [x for x in response.gives if getattr(ratios, x) is not None]
     if not names or not symbols:
         raise InputError(f"The {response.name} response has nothing to fit to this table")

@@ -12,7 +12,7 @@ from emulator_core.arrays import Array
 from emulator_core.emulator.inputs import PARAMETERS, point_inputs, taper, wave_inputs
 from emulator_core.emulator.network import Network
 from emulator_core.errors import InputError, refuse_unknown
-from emulator_core.numerics import lookup_each
+from emulator_core.numerics import fractional_index, lookup_each
 from emulator_core.responses.base import Point, Response, Waves, shared_bounds, within_k_range
 
 #: The file of each statistic in a response's folder.
@@ -54,9 +54,8 @@ def evaluate(network: Network, waves: Waves, point: Point) -> Array:
         if network.output_k is None:
             value = output[..., 0]
         else:
-            indices = np.arange(network.output_k.size, dtype=float)
             value = lookup_each(
-                output, jnp.interp(jnp.log(waves[0]), np.log(network.output_k), indices)
+                output, fractional_index(jnp.log(waves[0]), np.log(network.output_k))
             )
         return _DECODERS[network.quantity][1](value, waves[0])
 

@@ -10,6 +10,7 @@ import numpy as np
 from emulator_core.archive import read_arrays
 from emulator_core.arrays import Floats, as_floats, ascending, finite_floats
 from emulator_core.errors import InputError, refuse_unknown
+from emulator_core.triangles import refuse_open
 
 MAX_VALUES = 5_000_000
 #: A triangle counts as well measured if its error is smaller than this.
@@ -56,10 +57,7 @@ class MeasuredRatios:
             if sides.ndim != 2 or sides.shape[1] != 3:
                 raise InputError(f"triangles has shape {sides.shape}, not (n, 3)")
             clean["triangles"] = sides = -np.sort(-sides)
-            for side in sides[sides[:, 0] > (sides[:, 1] + sides[:, 2]) * (1 + 1e-6)]:
-                raise InputError(
-                    f"The triangle {side.tolist()} is open; give each bin's mean sides"
-                )
+            refuse_open(sides.T)
             clean["R"] = _table("R", self.R, (clean["z"].size, len(sides)))
             clean["R"] = np.where(clean["R"] > 0, clean["R"], np.nan)
             if self.R_err is not None:

@@ -6,6 +6,7 @@ from jax.scipy.ndimage import map_coordinates
 from scipy.spatial import KDTree
 
 from emulator_core.arrays import Array, Floats
+from emulator_core.numerics import fractional_index
 from emulator_core.responses.base import Point, Response, Waves, within_k_range
 from emulator_core.responses.ratios import MeasuredRatios
 from emulator_core.responses.shapes import covered_shapes
@@ -14,11 +15,6 @@ from emulator_core.responses.shapes import covered_shapes
 _GRID = (64, 24, 5)
 #: Neighbours in a local fit, by the number of directions in which the triangles spread.
 _NEIGHBOURS = (3, 3, 8, 24)
-
-
-def _index(x: Array, nodes: Floats) -> Array:
-    """The fractional index of ``x`` among ``nodes``."""
-    return jnp.interp(x, nodes, np.arange(nodes.size, dtype=float)) if nodes.size > 1 else 0 * x
 
 
 def _local_planes(known: Floats, values: Floats, wanted: Floats) -> Floats:
@@ -77,14 +73,14 @@ class TabulatedResponse(Response):
 
     def _evaluate(self, waves: Waves, point: Point) -> Array:
         def inside(waves: Waves) -> Array:
-            position = [_index(jnp.log1p(point["z"]), self._epochs)]
+            position = [fractional_index(jnp.log1p(point["z"]), self._epochs)]
             if len(waves) == 1:
-                position.append(_index(jnp.log(waves[0]), self._ln_k))
+                position.append(fractional_index(jnp.log(waves[0]), self._ln_k))
             else:
                 longest, middle, shortest = waves
                 position += [
-                    _index(jnp.log(longest), self._sizes),
-                    _index(jnp.log1p(jnp.log(longest / shortest)), self._squeezes),
+                    fractional_index(jnp.log(longest), self._sizes),
+                    fractional_index(jnp.log1p(jnp.log(longest / shortest)), self._squeezes),
                     (_GRID[2] - 1)
                     * (longest - middle)
                     / (jnp.minimum(shortest, longest - shortest) + 1e-15),
