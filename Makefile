@@ -3,12 +3,17 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CHAIN := chains/euclid_dr1
 
-.PHONY: forecast test frameworks lint benchmark
+.PHONY: forecast campaign test frameworks lint benchmark
 
 # Resumes a chain that was interrupted. Delete chains/ to start again.
 forecast: $(VENV)/.has-cobaya
 	$(BIN)/cobaya-run yaml_examples/euclid_dr1.yaml --resume
 	$(BIN)/bcm summary $(CHAIN) --force
+
+# Resumes too. Delete campaign/ to start again.
+campaign: $(VENV)/.has-train
+	$(BIN)/bcm campaign yaml_examples/campaign.yaml -o campaign
+	$(BIN)/bcm train campaign/s_table.npz campaign/r_table.npz -o campaign/response --force
 
 # CosmoSIS and CLASS compile from source, so they are tested where `make frameworks` has run.
 test: $(VENV)/.has-dev
@@ -28,6 +33,8 @@ benchmark: $(VENV)/.has-benchmark
 	$(BIN)/python benchmarks/likelihood.py
 	$(BIN)/python benchmarks/frameworks.py
 	$(BIN)/python benchmarks/response.py
+	$(BIN)/python benchmarks/estimator.py
+	$(BIN)/python benchmarks/boxes.py time
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

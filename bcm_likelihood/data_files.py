@@ -9,6 +9,7 @@ import numpy as np
 
 from bcm_likelihood.settings import located, mapping, numbers, read_yaml, rows_from, sources_from
 from emulator_core import DataSet, InputError, Sources
+from emulator_core.archive import map_array
 from emulator_core.arrays import Floats, as_floats
 from emulator_core.datasets import fits_files, sacc_files
 from emulator_core.datasets.covariance import symmetric_covariance
@@ -35,10 +36,7 @@ def _array(path: Path) -> Floats:
             )
     if path.suffix.lower() != ".npy":
         return read_text_table(path).values
-    try:
-        return as_floats(str(path), np.load(path, mmap_mode="r", allow_pickle=False))
-    except (OSError, ValueError, EOFError) as error:
-        raise InputError(f"Cannot read {path}: {error}") from error
+    return as_floats(str(path), map_array(path))
 
 
 def _paths(folder: Path, given: Any) -> list[Path]:

@@ -47,6 +47,14 @@ def numbers(name: str, given: Any) -> Floats:
         raise InputError(f"{name} must be finite numbers, not {given!r:.60}") from error
 
 
+def number(name: str, given: Any) -> float:
+    """One of `numbers`."""
+    values = numbers(name, given)
+    if values.ndim:
+        raise InputError(f"{name} must be one number, not {given!r:.60}")
+    return float(values)
+
+
 def located(folder: Path, name: Any) -> Path:
     """The file ``name``, relative to ``folder`` unless it is absolute."""
     return folder / Path(str(name)).expanduser()

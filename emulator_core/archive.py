@@ -38,6 +38,19 @@ def write_archive(
         np.savez(file, allow_pickle=False, header=np.bytes_(text), **arrays)
 
 
+def map_array(path: Path) -> NDArray[Any]:
+    """The real numbers in an ``.npy`` file, which are read only as they are used."""
+    try:
+        array = np.lib.format.open_memmap(path, mode="r")
+    except ValueError as error:
+        raise InputError(f"Cannot read {path}; it is truncated, or not .npy: {error}") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}") from error
+    if array.dtype.kind not in "fiu":
+        raise InputError(f"{path} must hold real numbers, not {array.dtype}")
+    return np.asarray(array)
+
+
 @contextmanager
 def read_arrays(path: Path, kind: str) -> Iterator[dict[str, NDArray[Any]]]:
     """Give the arrays of any ``.npz`` file; what fails while they are used is blamed on it."""
@@ -60,12 +73,17 @@ def read_archive(
 ) -> Iterator[tuple[dict[str, Any], dict[str, NDArray[Any]]]]:
     """Give the header and arrays of one of our files; without a ``version``, of any kind."""
     with read_arrays(path, kind) as arrays:
-        header = json.loads(arrays.pop("header").item())
-        if version is not None and header["format"] != kind:
-            raise InputError(f"it is a {header['format']}")
-        if version is not None and header["version"] != version:
-            raise InputError(
-                f"it has format version {header['version']} and this release reads {version}; "
-                "upgrade bcm-likelihood"
-            )
-        yield header, arrays
+        yield pop_header(arrays, kind, version), arrays
+
+
+def pop_header(arrays: dict[str, NDArray[Any]], kind: str, version: int | None) -> dict[str, Any]:
+    """Take the header out of a file's arrays. Every version up to ``version`` is accepted."""
+    header = json.loads(arrays.pop("header").item())
+    if version is not None and header["format"] != kind:
+        raise InputError(f"it is a {header['format']}")
+    if version is not None and header["version"] not in range(1, version + 1):
+        raise InputError(
+            f"it has format version {header['version']} and this release reads {version}; "
+            "upgrade bcm-likelihood"
+        )
+    return dict(header)

@@ -44,3 +44,19 @@ def ascending(name: str, values: object) -> Floats:
     for index in np.flatnonzero(np.diff(array) <= 0):
         raise InputError(f"{name} must increase, but {array[index + 1]:g} follows {array[index]:g}")
     return array
+
+
+def positive_number(name: str, value: object) -> float:
+    """``value`` as one finite number above zero."""
+    array = finite_floats(name, value)
+    if array.ndim or not array > 0:
+        raise InputError(f"{name} must be one positive number, not {value!r:.80}")
+    return float(array)
+
+
+def whole_number(name: str, value: object, least: int, most: int) -> int:
+    """``value`` as one whole number from ``least`` to ``most``."""
+    array = finite_floats(name, value)
+    if array.ndim or array % 1 or not least <= array <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most}, not {value!r:.80}")
+    return int(array)

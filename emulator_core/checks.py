@@ -38,6 +38,11 @@ class Limit:
             f"[{self.low:.6g}, {self.high:.6g}], {self.reason}"
         )
 
+    def enforce(self, value: float) -> None:
+        """Raise if the concrete ``value`` is outside this range."""
+        if not self.low <= value <= self.high:
+            raise OutOfRangeError(self.complaint(value))
+
     def check(self, values: ArrayLike, *position: ArrayLike) -> "Checks":
         """Record the worst of ``values``, and its ``position`` in the limit's coordinates."""
         columns = [jnp.ravel(x) for x in jnp.broadcast_arrays(values, *position)]

@@ -34,13 +34,18 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_note_fork)
 
 
-def run(function: Callable[..., Result], *arguments: Any) -> Result:
-    """Call ``function`` on concrete or traced ``arguments``."""
+def refuse_forked() -> None:
+    """Raise where JAX would hang."""
     if _forked_from_jax:
         raise RuntimeError(
             "This process was forked from one that had already used JAX, which would hang. "
             "Use MPI, or a spawn pool: multiprocessing.get_context('spawn').Pool()."
         )
+
+
+def run(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call ``function`` on concrete or traced ``arguments``."""
+    refuse_forked()
     leaves, structure = jax.tree.flatten(arguments)
     traced = [leaf for leaf in leaves if isinstance(leaf, jax.core.Tracer)]
     result_structure = []

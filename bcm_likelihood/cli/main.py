@@ -6,6 +6,30 @@ import keyword
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
+
+
+def _box_arguments(box: argparse.ArgumentParser) -> None:
+    add, switch = box.add_argument, argparse.BooleanOptionalAction
+    add("files", type=Path, nargs="+", help="an HDF5 snapshot or .npy file for each run to average")
+    add("-o", "--output", type=Path, required=True, help="writes OUTPUT_power.txt and so on")
+    add("--box-size", type=float, help="in Mpc/h, for .npy")
+    add("--length-unit", type=float, help="in Mpc/h, for a snapshot that does not state it")
+    add("--types", type=int, nargs="+", help="a snapshot's particle types (all matter)")
+    add("--n-mesh", type=int, help="for particles (256)")
+    add("--foldings", type=int, nargs="+", help="for particles (1)")
+    add("--shells", dest="count", type=int, help="their number (12)")
+    add("--spacing", choices=["linear", "log"], help="(linear)")
+    add("--k-min", type=float, help="in h/Mpc (half the fundamental)")
+    add("--k-max", type=float, help="in h/Mpc (the highest that does not alias)")
+    add("--edges", type=float, nargs="+", help="the shells' edges in h/Mpc")
+    add("--triangles", choices=["all", "equilateral", "squeezed", "none"], help="(all)")
+    add("--scheme", choices=["ngp", "cic", "tsc"], help="to paint with (tsc), or that a mesh has")
+    add("--interlace", action=switch, help="for particles (on)")
+    add("--deconvolve", action=switch, help="divide by the scheme's window (on)")
+    add("--shot-noise", action=switch, default=True, help="subtract it (on)")
+    add("--n-particles", type=float, help="how many a mesh was painted from, for its shot noise")
+    add("--memory-gb", type=float, help="the most to allocate (what is free)")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -14,8 +38,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str, *, writes: bool = True) -> argparse.ArgumentParser:
-        sub = commands.add_parser(name, help=summary, description=summary)
+    def command(
+        name: str, summary: str, *, writes: bool = True, under: Any = commands
+    ) -> argparse.ArgumentParser:
+        sub: argparse.ArgumentParser = under.add_parser(name, help=summary, description=summary)
         if writes:
             sub.add_argument("--force", action="store_true", help="replace existing output")
         return sub
@@ -77,6 +103,15 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument("--response", default="halo", help="(halo)")
     fit.add_argument("-o", "--output", type=Path, required=True, help="writes OUTPUT.yaml and .png")
 
+    campaign = command("campaign", "Measure S and R on simulations, for train.", writes=False)
+    campaign.add_argument("config", type=Path, help="a YAML file, like the example campaign.yaml")
+    campaign.add_argument("-o", "--output", type=Path, help="the folder; run again to resume")
+
+    summary_line = "Measure a simulation box or maps of the sky."
+    measure = commands.add_parser("measure", help=summary_line, description=summary_line)
+    kinds = measure.add_subparsers(dest="kind", required=True)
+    _box_arguments(command("box", "P and B of particles or of a mesh.", under=kinds))
+
     retrain = command("retrain", "Make the shipped networks anew.")
     retrain.add_argument("what", choices=["linear", "halo"])
     retrain.add_argument("-o", "--output", type=Path, required=True, help="a folder like data/")
@@ -91,8 +126,8 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return the exit status."""
     arguments = vars(_parser().parse_args(argv))
-    name = arguments.pop("command")
-    module = name + "_" * keyword.iskeyword(name)
+    name = " ".join(arguments.pop(key) for key in ("command", "kind") if key in arguments)
+    module = name.replace(" ", "_") + "_" * keyword.iskeyword(name)
     from emulator_core.errors import InputError
 
     try:

@@ -9,9 +9,9 @@ from cobaya.log import LoggedError
 from cobaya.theory import Theory
 
 from bcm_likelihood.priors import Rejections, Values, corners, truncation
-from bcm_likelihood.ranks import share_cores
 from emulator_core import InputError, OutOfRangeError
 from emulator_core.checks import Limit
+from measurement.ranks import share_cores
 
 #: A prior without bounds counts as ending at 5 sigma.
 _CONFIDENCE = 1 - 5.7e-7

@@ -9,7 +9,6 @@ from bcm_likelihood.cobaya.boltzmann import REQUIREMENT
 from bcm_likelihood.cobaya.component import Component
 from bcm_likelihood.cobaya.corrected_power import PRODUCTS, TOTAL, CorrectedPower, interpolator
 from bcm_likelihood.priors import Values
-from bcm_likelihood.ranks import share_cores
 from emulator_core import (
     Baryons,
     InputError,
@@ -23,6 +22,7 @@ from emulator_core.lensing.prediction import Prediction
 from emulator_core.responses.base import holds_beyond_range
 from emulator_core.responses.fetching import fetch_bacco
 from emulator_core.responses.loading import has_bacco
+from measurement.ranks import share_cores
 
 
 def _within(parameter: dict[str, Any], low: float, high: float) -> Any:

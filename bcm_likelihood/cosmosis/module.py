@@ -9,9 +9,9 @@ from typing import Any
 import yaml
 
 from bcm_likelihood.priors import Rejections
-from bcm_likelihood.ranks import share_cores
 from emulator_core import InputError, OutOfRangeError
 from emulator_core.errors import refuse_unknown
+from measurement.ranks import share_cores
 
 #: CosmoSIS's name for the options of the module that is being set up.
 _OWN = "module_options"

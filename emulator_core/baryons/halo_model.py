@@ -15,9 +15,9 @@ from scipy.special import spherical_jn
 
 from emulator_core.arrays import Array, ArrayLike, Floats
 from emulator_core.baryons.fractions import mass_fractions
-from emulator_core.baryons.haloes import CRITICAL_DENSITY, Haloes, haloes
+from emulator_core.baryons.haloes import CONCENTRATION_SCATTER, CRITICAL_DENSITY, Haloes, haloes
 from emulator_core.baryons.parameters import PAPER_BARYON_BOX, Baryons, ProfileConstants
-from emulator_core.baryons.profiles import RADII, baryonified_profile, nfw_mass
+from emulator_core.baryons.profiles import RADII, baryonified_profile, nfw_mass, nfw_radius
 from emulator_core.cosmology.epochs import Epochs, epochs_at, nonlinear_scale
 from emulator_core.cosmology.halofit import halofit
 from emulator_core.cosmology.linear import LinearSpectrum, analytic_spectrum
@@ -29,7 +29,6 @@ from emulator_core.triangles import Sides, second_order_kernels
 #: not meant for moving particles.
 CALIBRATED = ProfileConstants(ejection=0.507, relaxation=0.044, core=1.393)
 
-_CONCENTRATION_SCATTER = 0.16  # dex
 #: A halo conserves mass, so its own term fades below this k in h/Mpc (as in Mead et al. 2021).
 _COMPENSATION_SCALE = 0.05
 _OUTSKIRTS = np.geomspace(1.0, 4.0, 17)[1:]
@@ -61,15 +60,13 @@ def _with_scatter(population: Haloes) -> Haloes:
     return split._replace(
         density=split.density * np.repeat(shares / shares.sum(), bins),
         concentration=split.concentration
-        * np.repeat(10 ** (_CONCENTRATION_SCATTER * offsets), bins),
+        * np.repeat(10 ** (CONCENTRATION_SCATTER * offsets), bins),
     )
 
 
 def _gravity_only_mass(concentration: Array, Omega_m: Array) -> Array:
     """The enclosed mass [halo, shell] of NFW haloes cut at r200m, where it is Omega_m(z) x^3."""
-    edge = jnp.ones_like(concentration)
-    for _ in range(6):
-        edge = jnp.cbrt(nfw_mass(edge, concentration) / Omega_m)
+    edge = nfw_radius(concentration, Omega_m)
     radii = jnp.minimum(np.concatenate([RADII, _OUTSKIRTS]), edge[:, None])
     return nfw_mass(radii, concentration[:, None])
 
@@ -110,6 +107,36 @@ def _bispectrum(sides: Sides, at: _Transforms, population: Haloes) -> jax.Array:
     return total
 
 
+def halo_spectra(
+    k: Array,
+    sides: Sides,
+    population: Haloes,
+    epoch: Epochs,
+    cosmo: Cosmology,
+    baryons: Baryons,
+    constants: ProfileConstants,
+) -> tuple[jax.Array, ...]:
+    """P without and with baryons, then B without and with them, for any ``population``."""
+    fractions = mass_fractions(population.mass, epoch.z[0], cosmo.Omega_b / cosmo.Omega_m, baryons)
+    profile = baryonified_profile(
+        population.mass, population.concentration, fractions, baryons, constants
+    )
+    before = jnp.diff(_gravity_only_mass(population.concentration, epoch.Omega_m), prepend=0.0)
+    after = before.at[:, : len(RADII)].set(jnp.diff(profile.retained, prepend=0.0))
+
+    def both(k: Array) -> tuple[_Transforms, _Transforms]:
+        reach = k[..., None] * population.radius * profile.ejected_width
+        cloud = profile.ejected * jnp.exp(-(reach**2) / 2)
+        return (
+            _transforms(k, before, 0.0, population, epoch, cosmo),
+            _transforms(k, after, cloud, population, epoch, cosmo),
+        )
+
+    p_gravity, p_baryons = (_power(at, population) for at in both(k))
+    b_gravity, b_baryons = (_bispectrum(sides, at, population) for at in both(jnp.stack(sides)))
+    return p_gravity, p_baryons, b_gravity, b_baryons
+
+
 @jax.jit
 def halo_model_response(
     k: Array,
@@ -131,23 +158,9 @@ def halo_model_response(
     linear = linear or analytic_spectrum(cosmo)
     epoch = epochs_at(jnp.reshape(z, 1), cosmo, linear, nonlinear_scale(linear))
     population = _with_scatter(haloes(epoch, cosmo))
-    fractions = mass_fractions(population.mass, z, cosmo.Omega_b / cosmo.Omega_m, baryons)
-    profile = baryonified_profile(
-        population.mass, population.concentration, fractions, baryons, constants
+    p_gravity, p_baryons, b_gravity, b_baryons = halo_spectra(
+        k, sides, population, epoch, cosmo, baryons, constants
     )
-    before = jnp.diff(_gravity_only_mass(population.concentration, epoch.Omega_m), prepend=0.0)
-    after = before.at[:, : len(RADII)].set(jnp.diff(profile.retained, prepend=0.0))
-
-    def both(k: Array) -> tuple[_Transforms, _Transforms]:
-        reach = k[..., None] * population.radius * profile.ejected_width
-        cloud = profile.ejected * jnp.exp(-(reach**2) / 2)
-        return (
-            _transforms(k, before, 0.0, population, epoch, cosmo),
-            _transforms(k, after, cloud, population, epoch, cosmo),
-        )
-
-    p_gravity, p_baryons = (_power(at, population) for at in both(k))
-    b_gravity, b_baryons = (_bispectrum(sides, at, population) for at in both(jnp.stack(sides)))
     p_halofit = halofit(jnp.log(k)[:, None], epoch, cosmo)[:, 0]
     return (p_baryons / p_gravity) ** (p_gravity / p_halofit), b_baryons / b_gravity
 

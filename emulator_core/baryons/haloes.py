@@ -15,6 +15,8 @@ from emulator_core.numerics import lookup, matmul, with_slope
 #: In h^2 Msun / Mpc^3.
 CRITICAL_DENSITY = 2.77536627e11
 _COLLAPSE = 1.686
+#: Of concentrations at a given mass, in dex.
+CONCENTRATION_SCATTER = 0.16
 
 _LN_MASS_EDGES = np.linspace(np.log(1e10), np.log(1e16), 49)
 MASSES = np.exp((_LN_MASS_EDGES[1:] + _LN_MASS_EDGES[:-1]) / 2)
@@ -67,6 +69,11 @@ def _concentration(nu: Array, slope: Array) -> Array:
     return (6.58 + 1.27 * slope) / 2 * (x**-1.08 + x**1.77)
 
 
+def halo_radius(mass: Array, Omega_m: ArrayLike, Omega_m_then: ArrayLike) -> Array:
+    """The comoving r200c in Mpc/h of M200c in Msun/h, given Omega_m today and at its time."""
+    return (3 * mass * Omega_m_then / (800 * np.pi * CRITICAL_DENSITY * Omega_m)) ** (1 / 3)
+
+
 def haloes(epoch: Epochs, cosmo: Cosmology) -> Haloes:
     """Haloes from 1e10 to 1e16 Msun/h at one epoch; b2(b1) is from Lazeyras et al. (2016)."""
     mean_density = CRITICAL_DENSITY * cosmo.Omega_m
@@ -88,7 +95,7 @@ def haloes(epoch: Epochs, cosmo: Cosmology) -> Haloes:
     return Haloes(
         mass=MASSES,
         density=per_ln_mass * np.diff(_LN_MASS_EDGES) * mean_density / MASSES,
-        radius=jnp.exp(ln_lagrangian) / overdensity ** (1 / 3),
+        radius=halo_radius(MASSES, cosmo.Omega_m, epoch.Omega_m[0]),
         concentration=_concentration(_COLLAPSE / sigma, slope),
         b1=b1,
         b2=0.412 - 2.143 * b1 + 0.929 * b1**2 + 0.008 * b1**3,

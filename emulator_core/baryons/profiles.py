@@ -42,6 +42,14 @@ def nfw_mass(x: ArrayLike, concentration: ArrayLike) -> Array:
     return m(concentration * x) / m(concentration)
 
 
+def nfw_radius(concentration: Array, density: ArrayLike) -> Array:
+    """The radius within which an NFW halo's mean density is ``density`` times that within r200c."""
+    radius = jnp.ones_like(concentration)
+    for _ in range(6):
+        radius = jnp.cbrt(nfw_mass(radius, concentration) / density)
+    return radius
+
+
 def _enclosed(density: Array) -> Array:
     """The share of the mass within `RADII`, from the density in the middle of each shell."""
     mass = jnp.cumsum(density * _MIDDLES**2 * np.diff(_EDGES), axis=-1)
@@ -56,8 +64,8 @@ def _bound_gas(mass: Array, baryons: Baryons, constants: ProfileConstants) -> Ar
     return _enclosed(jnp.exp(-slope * jnp.log(inner)) / outer**2)
 
 
-def _gaussian_cloud(width: ArrayLike) -> Array:
-    y = RADII / width
+def cloud_mass(y: Array) -> Array:
+    """The share of a Gaussian cloud that is within ``y`` times its width."""
     return erf(y / np.sqrt(2)) - np.sqrt(2 / np.pi) * y * jnp.exp(-(y**2) / 2)
 
 
@@ -108,7 +116,7 @@ def baryonified_profile(
     collisionless = _relaxed(
         concentration[..., None],
         1 - f.central - f.bound - f.reaccreted - f.ejected,
-        stars_and_gas + f.ejected * _gaussian_cloud(width),
+        stars_and_gas + f.ejected * cloud_mass(RADII / width),
         constants.relaxation,
     )
     return Profile(stars_and_gas + collisionless, fractions.ejected, width)

@@ -8,15 +8,21 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from emulator_core.archive import read_arrays
+from emulator_core.archive import pop_header, read_arrays, write_archive
 from emulator_core.arrays import Floats, finite_floats
 from emulator_core.datasets.text import read_text_table
 from emulator_core.emulator.inputs import PARAMETERS, WAVENUMBERS, standard_name
 from emulator_core.errors import InputError
 from emulator_core.triangles import refuse_open
 
+_FORMAT, _VERSION = "bcm-likelihood training table", 1
 MAX_SAMPLES = 50_000_000
 _OTHER_COLUMNS = ("S", "R", "mask", "node")
+
+
+def write_table(path: Path, columns: Mapping[str, Any], notes: Mapping[str, Any]) -> None:
+    """Write the ``columns`` of `Samples.from_columns` as a file that `Samples.load` reads."""
+    write_archive(path, _FORMAT, _VERSION, {"notes": notes}, columns)
 
 
 def _aligned(name: str, column: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
@@ -99,6 +105,8 @@ class Samples:
         """Read an ``.npz`` file of arrays, or a text table with a header."""
         if path.suffix.lower() == ".npz":
             with read_arrays(path, "training table") as arrays:
+                if "header" in arrays:
+                    pop_header(arrays, _FORMAT, _VERSION)
                 return cls.from_columns(arrays)
         table = read_text_table(path)
         try:

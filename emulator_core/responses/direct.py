@@ -7,7 +7,6 @@ import numpy as np
 from emulator_core.arrays import Array
 from emulator_core.baryons.halo_model import CALIBRATED, halo_model_at
 from emulator_core.checks import Limit
-from emulator_core.errors import InputError
 from emulator_core.recipes.halo_nodes import BOUNDS
 from emulator_core.responses.base import Point, Response, Waves, within_k_range
 
@@ -27,8 +26,7 @@ class HaloModel(Response):
         self, *, log_theta_out: float = 0.0, log_m_inn: float = float(CALIBRATED.log_m_inn)
     ) -> None:
         for limit, value in zip(_FIXED, (log_theta_out, log_m_inn), strict=True):
-            if not limit.low <= value <= limit.high:
-                raise InputError(limit.complaint(value))
+            limit.enforce(value)
         self._constants = CALIBRATED._replace(log_theta_out=log_theta_out, log_m_inn=log_m_inn)
         super().__init__("halo model", {x: y for x, y in BOUNDS.items() if x != "k"}, ("S", "R"))
 

@@ -64,7 +64,7 @@ def test_the_examples_under_mpi(tmp_path, name, options):
 def test_ranks_share_the_cores(monkeypatch):
     code = """
 import os, pathlib, threadpoolctl, jax.numpy as jnp
-from bcm_likelihood.ranks import share_cores
+from measurement.ranks import share_cores
 share_cores()
 jnp.ones(3).sum().block_until_ready()
 names = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]

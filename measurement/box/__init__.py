@@ -1,0 +1,1 @@
+"""Simulation boxes: painting, P and B, rescaling and baryonification."""

@@ -1,0 +1,148 @@
+"""Halo catalogues, and their files."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from emulator_core.arrays import Floats, finite_floats, positive_number
+from emulator_core.datasets.text import read_text_table
+from emulator_core.errors import InputError, refuse_unknown
+from measurement.box import hdf5
+
+#: The names under which each column is found, in any letter case.
+_NAMES = {
+    "x": ("x",),
+    "y": ("y",),
+    "z": ("z",),
+    "position": ("Group/GroupPos", "InputHalos/HaloCentre", "position", "positions", "pos"),
+    "mass": ("Group/Group_M_Crit200", "SO/200_crit/TotalMass", "m200c", "m200", "mass", "masses"),
+    "concentration": ("c200c", "c200", "concentration", "c"),
+}
+_MASS_RANGE, _CONCENTRATION_RANGE = (1e4, 1e17), (0.1, 1000.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Catalogue:
+    """Haloes.
+
+    Attributes:
+        positions: Comoving centres as [halo, 3] in Mpc/h.
+        masses: M200c in Msun/h.
+        concentrations: r200c over the NFW scale radius, or None to fit them to the particles.
+    """
+
+    positions: Floats
+    masses: Floats
+    concentrations: Floats | None = None
+
+    def __post_init__(self) -> None:
+        count = np.size(self.masses)
+        expected = {
+            "positions": ((count, 3), (-np.inf, np.inf)),
+            "masses": ((count,), _MASS_RANGE),
+            "concentrations": ((count,), _CONCENTRATION_RANGE),
+        }
+        for name, (shape, (low, high)) in list(expected.items())[
+            : 3 - (self.concentrations is None)
+        ]:
+            values = finite_floats(f"The haloes' {name}", getattr(self, name))
+            if values.shape != shape or not count:
+                raise InputError(f"The {name} of {count} haloes have the shape {values.shape}")
+            for bad in values[(values < low) | (values > high)][:1]:
+                unit = " Msun/h" * (name == "masses")
+                raise InputError(
+                    f"The haloes' {name} hold {bad:g}, outside [{low:g}, {high:g}]{unit}"
+                )
+            object.__setattr__(self, name, values)
+
+    def take(self, rows: Any) -> Self:
+        """Some of the haloes."""
+        return replace(self, **{name: x[rows] for name, x in vars(self).items() if x is not None})
+
+    @classmethod
+    def from_file(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        columns: Mapping[str, str | int] | None = None,
+        length_unit: float | None = None,
+        mass_unit: float | None = None,
+    ) -> Self:
+        """Read a text table, or HDF5 from Subfind, from SOAP or of your own.
+
+        Haloes of zero mass, as the finders list their satellites, are left out.
+
+        Args:
+            path: The file, or any one of Subfind's.
+            columns: Where ``x``, ``y``, ``z`` (or ``position``), ``mass`` and ``concentration``
+                are, if not under those names: a name, or a column counted from 1.
+            length_unit: In Mpc/h; by default the file's own, or else 1.
+            mass_unit: In Msun/h, likewise.
+        """
+        file, wanted = Path(path).expanduser(), dict(columns or {})
+        refuse_unknown(wanted, _NAMES, "column of a catalogue")
+        found, units = _read_hdf5(file, wanted) if hdf5.is_hdf5(file) else _read_text(file, wanted)
+        if {"x", "y", "z"} <= found.keys():
+            found["position"] = np.transpose([found[axis] for axis in "xyz"])
+        if not found.keys() >= {"position", "mass", *wanted}:
+            lacking = sorted({"position", "mass", *wanted} - found.keys())
+            raise InputError(
+                f"{path} has no {lacking[0]}. Name its columns x, y, z and m200c, or set columns, "
+                "as in {x: 1, y: 2, z: 3, mass: 4}."
+            )
+        length = positive_number("length_unit", length_unit or units.length or 1)
+        mass = positive_number("mass_unit", mass_unit or units.mass or 1)
+        try:
+            real = found["mass"] != 0
+            given = found["concentration"][real] if "concentration" in found else None
+            return cls(found["position"][real] * length, found["mass"][real] * mass, given)
+        except (InputError, IndexError) as error:
+            raise InputError(f"{path}: {error}") from error
+
+
+def catalogue_files(path: Path) -> list[Path]:
+    """All the files of the catalogue that ``path`` is one of."""
+    return hdf5.pieces(path, "NumFiles") if hdf5.is_hdf5(path) else [path]
+
+
+def _match(available: Mapping[Any, Any], wanted: Mapping[str, Any]) -> dict[str, Any]:
+    """For each column that is there, its entry in ``available``, whose names are in lower case."""
+    matches = {}
+    for column, usual in _NAMES.items():
+        names = [
+            str(x).lower().lstrip("/") for x in ([wanted[column]] if column in wanted else usual)
+        ]
+        if hits := [available[name] for name in names if name in available]:
+            matches[column] = hits[0]
+    return matches
+
+
+def _read_text(path: Path, wanted: Mapping[str, Any]) -> tuple[dict[str, Floats], hdf5.Units]:
+    values, names = read_text_table(path)
+    # As in "x[Mpc/h]" and Rockstar's "x(17)".
+    bare = [re.sub(r"\s*[\[(].*", "", name) for name in names or ()]
+    numbered = {str(i): column for i, column in enumerate(values.T, start=1)}
+    return _match(dict(zip(bare, values.T, strict=False)) | numbered, wanted), hdf5.Units(
+        None, None
+    )
+
+
+def _read_hdf5(path: Path, wanted: Mapping[str, Any]) -> tuple[dict[str, Floats], hdf5.Units]:
+    parts: dict[str, list[Floats]] = {}
+    for piece in catalogue_files(path):
+        with hdf5.open_hdf5(piece) as file:
+            names: list[str] = []
+            file.visit(names.append)
+            places = _match({name.lower(): name for name in names}, wanted)
+            for column, place in places.items():
+                parts.setdefault(column, []).append(np.asarray(hdf5.dataset(file, place), float))
+            units, total = hdf5.units(file), hdf5.stated(file, "Ngroups_Total")
+    found = {column: np.concatenate(arrays) for column, arrays in parts.items()}
+    if total is not None and len(found.get("mass", ())) not in (0, total):
+        raise InputError(f"{path} is incomplete: it holds {len(found['mass'])} of {total} haloes")
+    return found, units

@@ -1,0 +1,95 @@
+"""What the HDF5 files of Gadget (with Arepo) and of SWIFT have in common: pieces, and units."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emulator_core.arrays import whole_number
+from emulator_core.errors import InputError
+from emulator_core.optional import require
+
+MPC_IN_CM, MSUN_IN_G = 3.0856775814913673e24, 1.98841e33
+_MOST_PIECES = 100_000
+_SWIFT_UNITS = ("Unit length in cgs (U_L)", "Unit mass in cgs (U_M)")
+
+
+def is_hdf5(path: Path) -> bool:
+    """Whether ``path`` is named like an HDF5 file."""
+    return path.suffix.lower() in (".hdf5", ".h5", ".hdf")
+
+
+@contextmanager
+def open_hdf5(path: Path) -> Iterator[Any]:
+    """The open file; what fails while it is used is blamed on it."""
+    h5py = require("h5py", "measure")
+    try:
+        with h5py.File(path, "r") as file:
+            yield file
+    except (OSError, KeyError, ValueError, TypeError, IndexError) as error:
+        raise InputError(f"Cannot read {path}: {error}") from error
+
+
+def stated(file: Any, *names: str) -> Any:
+    """The first of the attributes ``names`` in any of the groups that describe a run, or None."""
+    for group in ("Header", "Parameters", "Units", "Cosmology", "SWIFT/Header"):
+        for name in names:
+            if group in file and name in file[group].attrs:
+                return np.squeeze(file[group].attrs[name])[()]
+    return None
+
+
+def dataset(file: Any, name: str) -> Any:
+    """A data set. HDF5 would read zeros from a virtual one whose sources are missing."""
+    data = file[name]
+    for source in data.virtual_sources() if data.is_virtual else ():
+        if source.file_name != ".":
+            with open_hdf5(Path(file.filename).parent / source.file_name) as other:
+                other[source.dset_name]
+    return data
+
+
+def pieces(path: Path, count_name: str) -> list[Path]:
+    """All files of the output that ``path`` is one of; "snap.hdf5" also finds "snap.0.hdf5"."""
+    first = path.with_suffix(f".0{path.suffix}")
+    path = first if first.exists() and not path.exists() else path
+    with open_hdf5(path) as file:
+        count = stated(file, count_name)
+        if count is None or count == 1 or stated(file, "Virtual"):
+            return [path]
+    if not re.search(r"\.\d+$", path.stem):
+        raise InputError(f"{path} is one of {count} files, but is not named like 'name.0.hdf5'")
+    numbers = range(whole_number(count_name, count, 1, _MOST_PIECES))
+    return [path.with_stem(f"{Path(path.stem).stem}.{number}") for number in numbers]
+
+
+class Units(NamedTuple):
+    """A file's units in Mpc/h and Msun/h, or None where it does not state them."""
+
+    length: float | None
+    mass: float | None
+
+
+def is_swift(file: Any) -> bool:
+    """Whether SWIFT, or its halo finder SOAP, wrote the file."""
+    return stated(file, _SWIFT_UNITS[0]) is not None
+
+
+def units(file: Any) -> Units:
+    """SWIFT's units have no h. Gadget's do, unless Gadget-4's `Hubble` is set to H0 itself."""
+    if is_swift(file):
+        (length, mass), h = (stated(file, name) for name in _SWIFT_UNITS), stated(file, "h")
+        if h is None:
+            raise InputError("it does not state h, so it is not a cosmological run")
+    else:
+        length, mass, h = stated(file, "UnitLength_in_cm"), stated(file, "UnitMass_in_g"), 1.0
+        hubble, velocity = stated(file, "Hubble"), stated(file, "UnitVelocity_in_cm_per_s")
+        if hubble and velocity and length:
+            h = hubble * velocity / 1e7 * MPC_IN_CM / length
+    # The codes' parsecs differ in the seventh digit, which must not move a shell's edge.
+    return Units(
+        length and float(f"{length / MPC_IN_CM * h:.5g}"), mass and float(mass / MSUN_IN_G * h)
+    )

@@ -1,0 +1,1 @@
+"""Maps of the sky: aperture moments, correlations, and covariances from mocks."""
