@@ -13,7 +13,7 @@ forecast: $(VENV)/.has-cobaya
 # Resumes too. Delete campaign/ to start again.
 campaign: $(VENV)/.has-train
 	$(BIN)/bcm campaign yaml_examples/campaign.yaml -o campaign
-	$(BIN)/bcm train campaign/s_table.npz campaign/r_table.npz -o campaign/response --force
+	$(BIN)/bcm train campaign/s_table.npz campaign/r_table.npz -o campaign/response --steps 15000 --force
 
 # CosmoSIS and CLASS compile from source, so they are tested where `make frameworks` has run.
 test: $(VENV)/.has-dev

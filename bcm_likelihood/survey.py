@@ -16,16 +16,20 @@ from bcm_likelihood.settings import (
 )
 from emulator_core import Baryons, Cosmology, InputError, LensingModel, Sources, Systematics
 from emulator_core.arrays import Floats
+from emulator_core.covariance.gaussian import Spectrum, gaussian_covariance
+from emulator_core.covariance.lenses import halo_lenses
+from emulator_core.covariance.non_gaussian import non_gaussian_covariance
 from emulator_core.datasets.dataset import DataSet, check_length
 from emulator_core.datasets.rows import STATISTICS, Row
 from emulator_core.errors import refuse_unknown
-from emulator_core.lensing.gaussian_covariance import gaussian_covariance
+from emulator_core.lensing.pixel_window import pixel_window
 
-_COVARIANCE_NOTE = (
-    "Analytic: Gaussian terms with shape noise, and the cross terms between the second-order "
-    "statistics. It lacks the non-Gaussian, super-sample and second-by-third-order terms, so it "
-    "understates the errors, those of Map3 most."
-)
+_COVARIANCE_NOTES = {
+    "full": "Analytic: Gaussian terms with shape noise, halo-model non-Gaussian terms and "
+    "super-sample terms, for all pairs of statistics. The survey enters by its area alone.",
+    "gaussian": "Analytic: Gaussian terms with shape noise. It lacks the non-Gaussian, "
+    "super-sample and second-by-third-order terms, so it understates the errors.",
+}
 
 
 @dataclass(frozen=True)
@@ -38,10 +42,16 @@ class Survey:
     point: tuple[Cosmology, Baryons | None, Systematics]
 
     @classmethod
-    def from_settings(cls, given: dict[str, Any], folder: Path = Path()) -> Self:
-        """Settings that are left out are Euclid DR1's; files are found relative to ``folder``."""
+    def from_settings(
+        cls, given: dict[str, Any], folder: Path = Path(), others: tuple[str, ...] = ()
+    ) -> Self:
+        """Settings that are left out are Euclid DR1's, and ``others`` are passed over.
+
+        Files are found relative to ``folder``.
+        """
         defaults = example_settings()
-        refuse_unknown(given, [*defaults, *STATISTICS], "setting")
+        refuse_unknown(given, [*defaults, *STATISTICS, *others], "setting")
+        given = {name: value for name, value in given.items() if name not in others}
         if given.keys() & STATISTICS:
             defaults |= dict.fromkeys(STATISTICS)
         settings = defaults | given | point_settings(given)
@@ -49,11 +59,11 @@ class Survey:
         stated = {name: value for name, value in settings.items() if value is not None}
         return cls(stated, sources, rows_from(settings, sources.n_bins), point_from(given))
 
-    def model(self) -> LensingModel:
-        """The survey's model."""
+    def model(self, nside: int | None = None) -> LensingModel:
+        """The survey's model, for maps of ``nside`` if that is given."""
         names = ("response", "accuracy", "beyond_range")
         options = {name: self.settings[name] for name in names if name in self.settings}
-        return LensingModel(self.sources, rows=self.rows, **options)
+        return LensingModel(self.sources, rows=self.rows, nside=nside, **options)
 
     def _positive(self, name: str, per_bin: bool = True) -> Floats:
         values = numbers(name, self.settings.get(name))
@@ -62,25 +72,45 @@ class Survey:
             raise InputError(f"{name} must be a positive number{each}")
         return values
 
-    def mock(self) -> DataSet:
-        """The noise-free prediction, with a Gaussian covariance."""
-        check_length(len(self.rows))
+    def noise(self) -> Floats:
+        """sigma_e^2 / n of each source bin, in arcmin^2."""
         n_bins, density = self.sources.n_bins, self._positive("galaxies_per_arcmin2")
         per_bin = density if density.ndim else np.full(n_bins, density / n_bins)
-        noise = self._positive("sigma_e_per_component") ** 2 / per_bin
-        area, model = float(self._positive("area_deg2", per_bin=False)), self.model()
-        prediction = model.predict(*self.point)
+        return self._positive("sigma_e_per_component") ** 2 / per_bin
+
+    def spectrum(self, model: LensingModel) -> Spectrum:
+        """C_ell at the survey's point, with the model's pixel window."""
 
         def spectrum(ell: Floats, bins: tuple[int, int]) -> Floats:
-            return np.asarray(model.spectra.c_kappa(ell, *self.point, bins=bins))
+            signal = np.asarray(model.spectra.c_kappa(ell, *self.point, bins=bins))
+            return signal * pixel_window(ell, model.nside) ** 2
 
+        return spectrum
+
+    def covariance(self, model: LensingModel, area: float, noise: Floats) -> tuple[Floats, str]:
+        """The analytic covariance over ``area`` in deg^2, and what it includes."""
+        kind = str(self.settings["covariance"]).lower()
+        refuse_unknown([kind], _COVARIANCE_NOTES, "covariance")
+        field = self.spectrum(model), area, noise
+        matrix = gaussian_covariance(self.rows, *field)
+        if kind == "full":
+            matrix += non_gaussian_covariance(
+                self.rows, halo_lenses(model, self.point, area), *field
+            )
+        return matrix, _COVARIANCE_NOTES[kind]
+
+    def mock(self) -> DataSet:
+        """The noise-free prediction, with an analytic covariance."""
+        check_length(len(self.rows))
+        area, model = float(self._positive("area_deg2", per_bin=False)), self.model()
+        prediction = model.predict(*self.point)
+        covariance, terms = self.covariance(model, area, self.noise())
         notes = {
             "values": "Mock: the model's prediction without noise.",
             "response": prediction.response,
-            "covariance": _COVARIANCE_NOTE,
+            "covariance": terms,
             "settings": self.settings,
         }
-        covariance = gaussian_covariance(self.rows, spectrum, area, noise)
         return DataSet(
             self.sources, self.rows, np.asarray(prediction.vector), covariance, notes=notes
         )

@@ -7,6 +7,8 @@ area_deg2: 2146
 galaxies_per_arcmin2: 30
 # The noise spectrum is sigma_e^2 / n.
 sigma_e_per_component: 0.3
+# full has the non-Gaussian and super-sample terms; gaussian does not.
+covariance: full
 
 # In arcmin. A file that names any of xi_kappa, xi_plus, xi_minus, map2 and map3 gets only those.
 # The scales are this package's choice.

@@ -38,7 +38,7 @@ def write_archive(
         np.savez(file, allow_pickle=False, header=np.bytes_(text), **arrays)
 
 
-def map_array(path: Path) -> NDArray[Any]:
+def map_array(path: Path, *, complex_too: bool = False) -> NDArray[Any]:
     """The real numbers in an ``.npy`` file, which are read only as they are used."""
     try:
         array = np.lib.format.open_memmap(path, mode="r")
@@ -46,7 +46,7 @@ def map_array(path: Path) -> NDArray[Any]:
         raise InputError(f"Cannot read {path}; it is truncated, or not .npy: {error}") from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}") from error
-    if array.dtype.kind not in "fiu":
+    if array.dtype.kind not in "fiu" + "c" * complex_too:
         raise InputError(f"{path} must hold real numbers, not {array.dtype}")
     return np.asarray(array)
 

@@ -10,6 +10,7 @@ from emulator_core.errors import InputError
 
 #: Concrete values, as built once for a survey or handed back to users.
 Floats: TypeAlias = NDArray[np.float64]
+Whole: TypeAlias = NDArray[np.int64]
 #: Values that are traced inside JAX transformations and NumPy arrays outside them.
 Array: TypeAlias = jax.Array | NDArray[Any]
 ArrayLike: TypeAlias = Array | float

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from measurement.box.snapshots import open_particles
     from measurement.box.spectra import BoxSpectra
     from measurement.box.toy import toy_box
+    from measurement.sky.apertures import aperture_mass, aperture_moments
 
 __all__ = [
     "BispectrumEstimator",
@@ -23,6 +24,8 @@ __all__ = [
     "HaloBox",
     "Painting",
     "Particles",
+    "aperture_mass",
+    "aperture_moments",
     "best_scaling",
     "open_particles",
     "rescaled",
@@ -42,5 +45,6 @@ __getattr__ = on_first_use(
         "box.snapshots": "open_particles",
         "box.spectra": "BoxSpectra",
         "box.toy": "toy_box",
+        "sky.apertures": "aperture_mass aperture_moments",
     },
 )

@@ -107,7 +107,7 @@ class Results:
         self,
         tasks: Sequence[str],
         compute: Callable[[str], Arrays],
-        check: Callable[[Sequence[str]], object],
+        check: Callable[[Sequence[str]], object] = len,
     ) -> None:
         """Compute the missing ``tasks``, each rank a run of consecutive ones.
 

@@ -95,6 +95,6 @@ def compare(target, z, box_size, n, steps, seed=0):
         rescaled(HaloBox.of(original, haloes, THE_ONE, scaling.z), target, z).particles,
         Particles(original.positions * scaling.length, box_size),
     )
-    estimator = BispectrumEstimator(box_size, 64, np.linspace(0.05, 1.05, 9), triangles="none")
+    estimator = BispectrumEstimator(box_size, 128, np.linspace(0.05, 1.05, 9), triangles="none")
     truth, *others = (estimator.of_particles(box, shot_noise=False) for box in boxes)
     return truth.k, *(other.power / truth.power - 1 for other in others)

@@ -1,6 +1,6 @@
 # Sections 2-4 of the paper on a toy box that is made on the spot:
 #   bcm campaign campaign.yaml -o campaign          (or under mpirun; run it again to resume)
-#   bcm train campaign/s_table.npz campaign/r_table.npz -o campaign/response
+#   bcm train campaign/s_table.npz campaign/r_table.npz -o campaign/response --steps 15000
 
 simulation:
   # TheOne of the paper's Table 1.
@@ -13,7 +13,7 @@ simulation:
   #   - {particles: run_a/snap_010.0.hdf5, haloes: run_a/fof_subhalo_tab_010.0.hdf5}
   #   - {particles: run_b/snap_010.0.hdf5, haloes: run_b/fof_subhalo_tab_010.0.hdf5}
 
-nodes: 400
+nodes: 1000
 # [low, high], or one number. These, and the five baryon parameters' defaults, are the paper's
 # Table 2, but for the earliest times.
 parameters:

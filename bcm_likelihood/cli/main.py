@@ -46,7 +46,7 @@ def _parser() -> argparse.ArgumentParser:
             sub.add_argument("--force", action="store_true", help="replace existing output")
         return sub
 
-    mock = command("mock", "Make a data set from the model, with a Gaussian covariance.")
+    mock = command("mock", "Make a data set from the model, with an analytic covariance.")
     mock.add_argument(
         "config", type=Path, nargs="?", help="a YAML file of settings that differ from Euclid DR1"
     )
@@ -111,6 +111,9 @@ def _parser() -> argparse.ArgumentParser:
     measure = commands.add_parser("measure", help=summary_line, description=summary_line)
     kinds = measure.add_subparsers(dest="kind", required=True)
     _box_arguments(command("box", "P and B of particles or of a mesh.", under=kinds))
+    sky = command("sky", "A data set from HEALPix maps, with its covariance.", under=kinds)
+    sky.add_argument("config", type=Path, help="a YAML file, like the example sky.yaml")
+    sky.add_argument("-o", "--output", type=Path, required=True, help=".npz, or SACC if .fits")
 
     retrain = command("retrain", "Make the shipped networks anew.")
     retrain.add_argument("what", choices=["linear", "halo"])

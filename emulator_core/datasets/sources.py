@@ -1,5 +1,6 @@
 """The redshift distributions of the source galaxies."""
 
+import hashlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -95,6 +96,10 @@ class Sources:
     def n_bins(self) -> int:
         """The number of tomographic bins."""
         return len(self.nz)
+
+    def fingerprint(self) -> str:
+        """A short hash of the table."""
+        return hashlib.sha256(np.array([self.z, *self.nz], np.float32).tobytes()).hexdigest()[:16]
 
     def share_beyond(self, z: Floats) -> Floats:
         """The share of each bin's sources that lie behind ``z``, as [bin, z]."""

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from emulator_core.arrays import Array, is_traced
+from emulator_core.arrays import Array, Floats, is_traced
 from emulator_core.baryons.parameters import Baryons
 from emulator_core.checks import Checks, check_finite
 from emulator_core.cosmology.background import comoving_distance
@@ -118,6 +118,7 @@ class LensingModel:
         if rows is not None and any(value is not None for value in scales.values()):
             raise InputError("Give either rows or the scales of the statistics, not both")
         self.sources, self.accuracy, self.response = sources, accuracy, load_response(response)
+        self.nside = nside
         self.rows = all_rows(sources.n_bins, scales) if rows is None else tuple(rows)
         check_rows(self.rows, sources.n_bins)
 
@@ -149,6 +150,23 @@ class LensingModel:
     def spectra(self) -> AngularSpectra:
         """C_ell and B_kappa of the same sources at any multipoles."""
         return AngularSpectra(self.sources, self.response, self.accuracy, hold=self._hold)
+
+    def slices(
+        self, cosmo: Cosmology, systematics: Systematics | None, count: int
+    ) -> tuple[Floats, ...]:
+        """z, chi and the depth in Mpc/h of ``count`` slices, and the mean kernels [bin, slice]."""
+        given = Systematics.for_bins(systematics, self.sources.n_bins)
+        (chi, q), _ = run_checked(jax.jit(self._trace_kernels), Cosmology.expect(cosmo), given)
+        cells = self._kernels.cells
+        ends = np.linspace(0, cells, count + 1).astype(int)
+        depths, middles = np.diff(chi[::2])[:cells], ends[1:] + ends[:-1]
+        depth, weighted = (np.add.reduceat(x, ends[:-1], axis=-1) for x in (depths, q * depths))
+        return self.z_max * (middles / (2 * cells)) ** 2, chi[middles], depth, weighted / depth
+
+    def _trace_kernels(self, cosmo: Cosmology, systematics: Systematics) -> tuple[Any, Checks]:
+        geometry = self._kernels.geometry(tabulate(cosmo))
+        q, checks = self._kernels(geometry, systematics)
+        return (geometry.chi, q), checks
 
     def require_response(self) -> None:
         """Raise unless the response has all that these statistics need to include baryons."""

@@ -11,8 +11,9 @@ from functools import lru_cache
 import numpy as np
 from tqdm import tqdm
 
-from emulator_core.arrays import Floats
-from measurement.box.shells import Pairing, Shells, Whole
+from emulator_core.arrays import Floats, Whole
+from measurement.box.shells import Shells
+from measurement.pairing import Pairing
 
 _PLANES, _POINTS = 32, 1024
 

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from emulator_core.arrays import Array, Floats, positive_number, whole_number
+from emulator_core.arrays import Array, Floats, Whole, positive_number, whole_number
 from emulator_core.errors import InputError, refuse_unknown
 from emulator_core.execution import refuse_forked
 from measurement.box.folding import Folding, ShotNoise
@@ -18,7 +18,6 @@ from measurement.box.shells import (
     MAX_SHELLS,
     ROUNDING,
     Shells,
-    Whole,
     candidate_bins,
     checked_edges,
 )

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from emulator_core.arrays import Array, Floats
+from emulator_core.arrays import Array, Floats, Whole
 from measurement.box.counts import count_triangles
 from measurement.box.modes import SLAB, cross_by_square
 from measurement.box.products import TripleProducts
-from measurement.box.shells import Shells, Whole
+from measurement.box.shells import Shells
 
 
 class ShotNoise(NamedTuple):

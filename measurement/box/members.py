@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from tqdm import tqdm
 
-from emulator_core.arrays import Array, Floats
+from emulator_core.arrays import Array, Floats, Whole
 from emulator_core.baryons.haloes import CONCENTRATION_SCATTER
 from emulator_core.baryons.profiles import nfw_mass
 from emulator_core.execution import run
 from emulator_core.numerics import with_slope
-from measurement.box.shells import Whole
 from measurement.ranks import cores
 
 _HALOES_PER_QUERY = 4096
@@ -40,14 +39,19 @@ def _within(
     points: Floats, centres: Floats, radii: Floats, box_size: float
 ) -> Iterator[tuple[Whole, Whole]]:
     """The indices of the centres and of the points within their ``radii``, in batches."""
-    tree = KDTree(points, 64, compact_nodes=False, balanced_tree=False, boxsize=box_size)
+    # A tree is built and searched several times faster on points that are roughly in order.
+    cells = (points * (32 / box_size)).astype(np.uint16) @ np.array([1024, 32, 1], np.uint16)
+    order = np.argsort(cells, kind="stable")
+    tree = KDTree(
+        points.take(order, axis=0), 64, compact_nodes=False, balanced_tree=False, boxsize=box_size
+    )
     for start in tqdm(range(0, len(centres), _HALOES_PER_QUERY), "Finding members", delay=3):
         rows = slice(start, start + _HALOES_PER_QUERY)
         lists = tree.query_ball_point(
             centres[rows], radii[rows], workers=cores(), return_sorted=False
         )
         owners = np.repeat(np.arange(len(lists)) + start, [len(found) for found in lists])
-        yield owners, np.fromiter(chain.from_iterable(lists), np.int64, len(owners))
+        yield owners, order[np.fromiter(chain.from_iterable(lists), np.int64, len(owners))]
 
 
 def are_hosts(centres: Floats, radii: Floats, box_size: float) -> NDArray[np.bool_]:

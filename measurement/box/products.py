@@ -13,9 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 from tqdm import tqdm
 
-from emulator_core.arrays import Array, Floats
+from emulator_core.arrays import Array, Floats, Whole
 from measurement.box.modes import basis, orders, padded_rows, turn
-from measurement.box.shells import Pairing, Shells, Whole
+from measurement.box.shells import Shells
+from measurement.pairing import Pairing
 
 #: Shells are put in (reach / this)^2 groups that share their matrices. More groups would save less
 #: time in running than they take to compile.

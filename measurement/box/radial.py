@@ -7,10 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from emulator_core.arrays import Array, Floats
+from emulator_core.arrays import Array, Floats, Whole
 from emulator_core.baryons.profiles import RADII
 from measurement.box.members import Members
-from measurement.box.shells import Whole
 
 _HALOES_PER_BLOCK = 1024
 

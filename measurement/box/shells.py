@@ -6,15 +6,12 @@ Shells are ranges of the whole number n^2, so that no mode is on an edge or in t
 
 from functools import lru_cache
 from itertools import combinations_with_replacement
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from emulator_core.arrays import Floats, ascending, positive_number, whole_number
+from emulator_core.arrays import Floats, Whole, ascending, positive_number, whole_number
 from emulator_core.errors import InputError, refuse_unknown
-
-Whole: TypeAlias = NDArray[np.int64]
 
 MAX_SHELLS, MAX_POWER_SHELLS = 200, 10_000
 TRIANGLES = ("all", "equilateral", "squeezed", "none")
@@ -129,27 +126,3 @@ def candidate_bins(edges: Floats, triangles: str) -> Whole:
     }[triangles]
     bins = np.fromiter(triples, dtype=(np.int64, 3))
     return bins[edges[bins[:, 2]] < edges[bins[:, 0] + 1] + edges[bins[:, 1] + 1]]
-
-
-class Pairing(NamedTuple):
-    """Triples of shells, each as one of a few ``pairs`` of shells times a ``third`` one."""
-
-    pairs: Whole  # [2, pair]
-    pair: Whole
-    third: Whole
-    third_is_first: NDArray[np.bool_]
-
-    @classmethod
-    def of(cls, bins: Whole) -> Self:
-        """Split the shells in two groups; any triple then has a pair within one of them."""
-        base = bins.max() + 1
-        lower, upper = bins[:, 0] * base + bins[:, 1], bins[:, 1] * base + bins[:, 2]
-
-        def chosen(split: int) -> Whole:
-            return np.where(bins[:, 1] >= split, upper, lower)
-
-        split = min(range(base + 1), key=lambda x: np.count_nonzero(np.bincount(chosen(x))))
-        codes, pair = np.unique(chosen(split), return_inverse=True)
-        is_first = bins[:, 1] >= split
-        third = np.where(is_first, bins[:, 0], bins[:, 2])
-        return cls(np.array(np.divmod(codes, base)), pair, third, is_first)

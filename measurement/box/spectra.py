@@ -7,9 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from emulator_core.arrays import Floats
+from emulator_core.arrays import Floats, Whole
 from emulator_core.errors import InputError
-from measurement.box.shells import Whole
 
 _MEASURED = ("power", "power_noise", "bispectrum", "bispectrum_noise")
 

@@ -1,8 +1,8 @@
 import numpy as np
 from scipy import fft
 
+from emulator_core.covariance.gaussian import gaussian_covariance
 from emulator_core.datasets.rows import all_rows
-from emulator_core.lensing.gaussian_covariance import gaussian_covariance
 
 CELLS, PIXEL, MOCKS = 128, 1.0, 4000  # arcmin
 ARCMIN = np.radians(1 / 60)

@@ -33,7 +33,7 @@ _B_MODES = {"xi_plus": 1, "xi_minus": -1}
 _JITTER = 1e-10
 
 
-def _signal(spectrum: Spectrum, n_bins: int, ell: Floats) -> Floats:
+def signal_spectra(spectrum: Spectrum, n_bins: int, ell: Floats) -> Floats:
     """C_ell as [bin, bin, *ell.shape]."""
     nodes = spectrum_nodes(np.array([ell.min(), ell.max()]), accuracy=2)
     result = np.empty((n_bins, n_bins, *ell.shape))
@@ -60,7 +60,7 @@ def _white_noise_overlap(filters: Sequence[Filter], by_quadrature: Floats) -> Fl
 def _second_order(rows: Sequence[Row], spectrum: Spectrum, noise: Floats) -> Floats:
     filters = list(dict.fromkeys((row.statistic, row.scales) for row in rows))
     ell, measure, values = second_order_filters(filters, accuracy=6)
-    signal, white = _signal(spectrum, len(noise), ell), np.diag(noise)
+    signal, white = signal_spectra(spectrum, len(noise), ell), np.diag(noise)
     overlap = _white_noise_overlap(filters, (values * measure) @ values.T)
     kinds = np.array([filters.index((row.statistic, row.scales)) for row in rows])
     pairs, pair_of_row = np.unique([row.bins for row in rows], axis=0, return_inverse=True)
@@ -93,7 +93,7 @@ def _third_order(rows: Sequence[Row], spectrum: Spectrum, noise: Floats) -> Floa
     radius, source = radius.reshape(-1, 3), np.array([row.bins for row in rows]) - 1
 
     # A leg joins two maps. It depends on their pair of bins and their pair of radii.
-    total = _signal(spectrum, len(noise), sides) + np.diag(noise)[..., None, None]
+    total = signal_spectra(spectrum, len(noise), sides) + np.diag(noise)[..., None, None]
     u, (left, right) = aperture_filter(radii, sides), np.triu_indices(len(radii))
     legs = total[np.triu_indices(len(noise))][:, None] * (u[left] * u[right])
     first, second, third = legs.reshape(-1, *sides.shape).transpose(1, 0, 2)

@@ -1,0 +1,1 @@
+"""The analytic covariance of the lensing statistics."""

@@ -1,0 +1,107 @@
+"""The matter along the line of sight, as thin slices that are independent of each other."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.special import j1, sici
+
+from emulator_core.arrays import Array, Floats
+from emulator_core.baryons.haloes import CRITICAL_DENSITY, Haloes, haloes
+from emulator_core.baryons.parameters import Baryons
+from emulator_core.baryons.profiles import nfw_mass, nfw_radius
+from emulator_core.cosmology.parameters import Cosmology
+from emulator_core.execution import run
+from emulator_core.lensing.filters import ARCMIN
+from emulator_core.lensing.model import LensingModel
+from emulator_core.lensing.pixel_window import pixel_window
+from emulator_core.lensing.systematics import Systematics
+from emulator_core.matter import MatterSpectra, tabulate
+
+_SLICES = 32
+
+
+class Lenses(NamedTuple):
+    """The convergence of bin i is Sum_slices weights[i, slice] times the slice's own field.
+
+    Attributes:
+        weights: As [bin, slice].
+        number: Of haloes per sr, as [slice, halo].
+        profiles: Gives their Fourier transforms [slice, halo, ell] in sr.
+        power: Gives the whole field's spectrum [slice, ell] in sr.
+        bispectrum: Gives its bispectrum [slice, triangle] in sr^2, for sides [3, triangle].
+        bias: The haloes' linear bias.
+        background: The variance of each slice's mean density contrast over the survey.
+    """
+
+    weights: Floats
+    number: Floats
+    profiles: Callable[[Floats], Floats]
+    power: Callable[[Floats], Floats]
+    bispectrum: Callable[[Floats], Floats]
+    bias: Floats
+    background: Floats
+
+
+@jax.jit
+def _populations(cosmo: Cosmology, z: Array) -> tuple[Haloes, Array, Array]:
+    """The haloes at each of ``z``, and their r200m and M200m in units of r200c and M200c."""
+    universe = tabulate(cosmo)
+
+    def at(z: Array) -> tuple[Haloes, Array, Array]:
+        epoch = universe.at(jnp.reshape(z, 1))
+        population = haloes(epoch, cosmo)
+        edge = nfw_radius(population.concentration, epoch.Omega_m)
+        return population, edge, nfw_mass(edge, population.concentration)
+
+    return jax.lax.map(at, z)
+
+
+def _nfw_transform(y: Floats, reach: Floats) -> Floats:
+    """u of an NFW profile cut at ``reach`` scale radii, for y = k times the scale radius."""
+    (si_in, ci_in), (si_out, ci_out) = sici(y), sici((1 + reach) * y)
+    waves = np.sin(y) * (si_out - si_in) + np.cos(y) * (ci_out - ci_in)
+    return (waves - np.sin(reach * y) / ((1 + reach) * y)) / (np.log1p(reach) - reach / (1 + reach))
+
+
+def halo_lenses(
+    model: LensingModel,
+    point: tuple[Cosmology, Baryons | None, Systematics | None],
+    area: float,
+) -> Lenses:
+    """The lenses of ``model`` over a disc of ``area`` in deg^2.
+
+    P and B are the model's own. The haloes are NFW out to r200m, without baryons.
+    """
+    cosmo, baryons, systematics = point
+    z, chi, depth, weights = model.slices(cosmo, systematics, _SLICES)
+    gravity, (population, edge, outer) = MatterSpectra(cosmo), run(_populations, cosmo, z)
+    volume = population.mass * outer / (CRITICAL_DENSITY * cosmo.Omega_cold)
+    scale, reach = population.radius / population.concentration, population.concentration * edge
+    z, chi, depth = z[:, None], chi[:, None], depth[:, None]
+
+    def profiles(ell: Floats) -> Floats:
+        u = _nfw_transform((scale / chi)[..., None] * (ell + 0.5), np.asarray(reach)[..., None])
+        return (volume / chi**2)[..., None] * u * pixel_window(ell, model.nside)
+
+    def projected(name: str, legs: Floats) -> Floats:
+        ks = [np.minimum((ell + 0.5) / chi, 1e5) for ell in legs[: 1 if name == "power" else 3]]
+        values = getattr(gravity, name)(*ks, z) * depth / chi ** (2 * len(legs) - 2)
+        if baryons is not None:
+            values *= getattr(model.response, name)(*ks, model.response.held(z), cosmo, baryons)
+        return values * pixel_window(legs, model.nside).prod(axis=0)
+
+    # sigma_b^2 = Int dk k P_lin(k) [2 J1(x) / x]^2 / (2 pi), with x = k times the disc's radius.
+    x, radius = np.geomspace(1e-3, 100, 1000), chi * 60 * ARCMIN * np.sqrt(area / np.pi)
+    integrand = gravity.linear_power(np.maximum(x / radius, 1e-6), z) * (2 * j1(x) / radius) ** 2
+    return Lenses(
+        weights,
+        np.asarray(population.density * chi**2 * depth),
+        profiles,
+        lambda ell: projected("power", np.array([ell, ell])),
+        lambda sides: projected("bispectrum", sides),
+        np.asarray(population.b1),
+        np.trapezoid(integrand, np.log(x)) / (2 * np.pi * depth[:, 0]),
+    )

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from helpers import COSMO, euclid_sources, worst
+from scipy.integrate import quad
+from scipy.special import j1
+from sky_mocks import compare
+
+from emulator_core import LensingModel
+from emulator_core.covariance.lenses import _nfw_transform, halo_lenses
+from emulator_core.lensing.pixel_window import pixel_window
+
+
+@pytest.mark.parametrize("haloes", [False, True])
+def test_analytic_against_mocks(tmp_path, haloes):
+    ratios, chi2, to_gaussian = compare(tmp_path, 32, 1500, haloes=haloes)
+    assert worst(ratios, 1) < 0.15
+    assert worst(chi2, 1) < 0.15
+    assert (to_gaussian.max() > 3) == haloes
+
+
+def test_the_slices_add_up_to_the_model():
+    model, ell = LensingModel(euclid_sources(), map2=[4], nside=1024), np.array([300.0, 3000.0])
+    lenses, bare = halo_lenses(model, (COSMO, None, None), 1000), model.spectra
+    window = pixel_window(ell, 1024)
+    power = lenses.weights[0] ** 2 @ lenses.power(ell)
+    assert worst(power, bare.c_kappa(ell, COSMO) * window**2) < 0.02
+    bispectrum = lenses.weights[0] ** 3 @ lenses.bispectrum(np.array([ell] * 3))
+    assert worst(bispectrum, bare.b_kappa(ell, ell, ell, COSMO) * window**3) < 0.02
+    one_halo = np.einsum(
+        "s,sh,sh->", lenses.weights[0] ** 2, lenses.number, lenses.profiles(ell)[..., 1] ** 2
+    )
+    assert 0.6 < one_halo / power[1] < 1.1
+    # The slices' mean densities add up to the variance of kappa over the survey.
+    radius, x = np.radians(np.sqrt(1000 / np.pi)), np.geomspace(1e-2, 100, 600)
+    c_ell = bare.c_kappa(np.maximum(x / radius - 0.5, 0), COSMO)
+    variance = np.trapezoid(c_ell * (2 * j1(x) / radius) ** 2, np.log(x)) / (2 * np.pi)
+    depth = model.slices(COSMO, None, 32)[2]
+    assert worst((lenses.weights[0] * depth) ** 2 @ lenses.background, variance) < 0.1
+
+
+def test_the_nfw_transform():
+    def integral(y):
+        return quad(lambda x: np.sinc(x * y / np.pi) * x / (1 + x) ** 2, 0, 7, limit=200)[0]
+
+    assert (
+        worst(
+            _nfw_transform(np.array([0.1, 3]), 7),
+            [integral(0.1), integral(3)] / np.float64(integral(0)),
+        )
+        < 1e-8
+    )

@@ -1,0 +1,165 @@
+from itertools import combinations_with_replacement
+
+import glass
+import healpy as hp
+import numpy as np
+import pytest
+from helpers import worst
+from scipy.special import jv
+
+from emulator_core import InputError
+from emulator_core.datasets.rows import all_rows
+from measurement import aperture_mass, aperture_moments
+from measurement.sky import apertures
+from measurement.sky.correlations import correlations
+from measurement.sky.maps import Sky
+from measurement.sky.patches import equal_area_patches
+
+NSIDE, RADII = 128, [60.0, 90.0, 150.0]
+PIXELS, ELL = 12 * NSIDE**2, np.arange(3 * NSIDE)
+
+
+def skewed(seed):
+    white = hp.map2alm(np.random.default_rng(seed).normal(size=PIXELS), iter=0)
+    field = hp.alm2map(hp.almxfl(white, (ELL + 20.0) ** -0.7 * np.exp(-((ELL / 150) ** 2))), NSIDE)
+    return 0.02 * np.expm1(0.6 * field / field.std())
+
+
+KAPPA = skewed(0)
+
+
+def plain_map(kappa, radius):
+    x = (np.radians(radius / 60) * ELL) ** 2 / 2
+    return hp.alm2map(hp.almxfl(hp.map2alm(kappa), x * np.exp(-x)), NSIDE)
+
+
+@pytest.fixture(scope="module")
+def shear():
+    # GLASS's axes are HEALPix's turned by 90 degrees.
+    return -glass.from_convergence(KAPPA, 2 * NSIDE + 60, shear=True, discretized=False)[0]
+
+
+def test_against_healpy(monkeypatch):
+    maps, kept = [plain_map(KAPPA, radius) for radius in RADII], KAPPA.copy()
+    m = aperture_moments(KAPPA, RADII)
+    assert worst(m.map2, [np.mean(x**2) for x in maps]) < 2e-4
+    assert (
+        worst(m.map3, [np.mean(np.prod(x, 0)) for x in combinations_with_replacement(maps, 3)])
+        < 1e-3
+    )
+    assert np.array_equal(KAPPA, kept)
+    nested = hp.reorder(KAPPA, r2n=True)
+    assert worst(aperture_moments(nested + 1, RADII, nest=True).vector, m.vector) < 1e-4
+    drawn = hp.reorder(aperture_mass(nested, 90, nest=True), n2r=True)
+    assert np.std(drawn - maps[1]) < 1e-3 * np.std(maps[1])
+    monkeypatch.setattr(apertures, "_LARGEST_BAND", 1e6)
+    assert worst(aperture_moments(KAPPA, RADII, patches=4).vector.mean(axis=0), m.vector) < 1e-4
+
+
+def test_the_filter_is_eq_20():
+    point = np.zeros(PIXELS)
+    point[PIXELS // 2] = 1 / hp.nside2pixarea(NSIDE)
+    vectors, radius = np.array(hp.pix2vec(NSIDE, np.arange(PIXELS))), np.radians(1.5)
+    x = np.arccos(np.minimum(vectors[:, PIXELS // 2] @ vectors, 1)) / radius
+    u = (1 - x**2 / 2) * np.exp(-(x**2) / 2) / (2 * np.pi * radius**2)
+    assert np.abs(aperture_mass(point, 90) - u).max() < 0.01 * u.max()
+
+
+def test_tangential_shear_has_positive_mass():
+    colatitude, longitude = hp.pix2ang(NSIDE, np.arange(PIXELS))
+    # HEALPix measures angles from south towards east.
+    place = colatitude - np.pi / 2 + 1j * (longitude - np.pi)
+    x = np.abs(place) / np.radians(1.5)
+    tangential = -np.exp(2j * np.angle(place)) * x**2 * np.exp(-(x**2) / 2)
+    # Int d^2 theta Q gamma_t, with Q = x^2 exp(-x^2 / 2) / (4 pi radius^2), is 1/2.
+    assert worst(aperture_mass(tangential, 90).max(), 0.5) < 0.05
+
+
+def test_two_bins_keep_each_radius_with_its_bin():
+    both = [KAPPA, KAPPA + skewed(1)]
+    maps = {(b + 1, r): plain_map(both[b], r) for b in (0, 1) for r in (150, 60)}
+    m = aperture_moments(both, [150, 60])
+    legs = (zip(row.bins, row.scales * 2, strict=False) for row in m.rows)
+    assert worst(m.vector, [np.prod([maps[leg] for leg in x], axis=0).mean() for x in legs]) < 1e-3
+
+
+def test_shear_gives_what_the_convergence_does(shear):
+    assert (
+        worst(aperture_moments(shear, RADII).vector, aperture_moments(KAPPA, RADII).vector) < 2e-3
+    )
+
+
+@pytest.mark.parametrize("from_shear", [False, True])
+def test_masks(shear, from_shear):
+    """Edges and holes leave the moments those of the unmasked map over the same apertures."""
+    colatitude, longitude = hp.pix2ang(NSIDE, np.arange(PIXELS))
+    holes = np.random.default_rng(0).random(PIXELS) < 0.04
+    seen, field = (colatitude < 2) & (longitude < 4) & ~holes, shear if from_shear else KAPPA
+    m = aperture_moments(field + 1e3 * ~seen, [90], mask=seen)
+    used = aperture_mass(field, 90, mask=seen) != np.float32(hp.UNSEEN)
+    truth = plain_map(KAPPA, 90)[used]
+    assert 0.8 < used.sum() / seen.sum() < 1.0
+    assert worst(m.vector, [np.mean(truth**2), np.mean(truth**3)]) < 0.02
+    unseen = np.where(seen, field, hp.UNSEEN)
+    assert worst(aperture_moments(unseen, [90]).vector, m.vector) < 1e-6
+    assert worst(aperture_moments(np.ma.array(field, mask=~seen), [90]).vector, m.vector) < 1e-6
+
+
+@pytest.mark.parametrize("components", [1, 2])
+@pytest.mark.parametrize("holes", [0, 0.15])
+def test_noise_is_eq_7_and_its_bias_is_removed(components, holes):
+    rng, noise, values = np.random.default_rng(0), np.array([0.3**2 / 30]), []
+    seen = rng.random(PIXELS) >= holes
+    for _ in range(6):
+        sky = Sky.of(np.zeros(PIXELS, [float, complex][components - 1]), seen)
+        sky.add_noise(noise, rng)
+        values.append(apertures.moments(sky, all_rows(1, {"map2": [50]}), None, noise, 0.3))
+    sigma = 0.3 / np.sqrt(30 * hp.nside2pixarea(NSIDE, degrees=True) * 3600)
+    assert worst(sky.fields[0][:, seen].std(), sigma) < 0.01
+    assert abs(np.mean(values)) < 0.012 * noise[0] / (8 * np.pi * 50**2)
+
+
+def test_patches():
+    for seen in (None, KAPPA > -0.01):
+        labels = equal_area_patches(NSIDE, 19, seen)
+        assert np.ptp(np.bincount(labels[labels >= 0])) <= 2
+    vectors = np.array(hp.pix2vec(NSIDE, np.arange(PIXELS)))
+    labels, drawn = equal_area_patches(NSIDE, 19), aperture_mass(KAPPA, 60)
+    assert min(np.linalg.norm(vectors[:, labels == i].mean(axis=1)) for i in range(19)) > 0.93
+    m = aperture_moments(KAPPA, [60], patches=19)
+    assert worst(m.map3[:, 0], [np.mean(drawn[labels == i] ** 3.0) for i in range(19)]) < 1e-4
+
+
+def test_correlations_against_the_maps_own_spectrum(shear):
+    edges, c_ell = np.array([115.0, 158.0, 217.0, 300.0]), hp.anafast(KAPPA - KAPPA.mean())
+
+    def expected(order, factor=1):
+        theta = np.radians(np.linspace(edges[:-1], edges[1:], 200) / 60)
+        xi = jv(order, theta[..., None] * (ELL + 0.5)) @ (
+            (2 * ELL + 1) * c_ell * factor
+        )
+        return (xi * theta).sum(axis=0) / theta.sum(axis=0) / (4 * np.pi)
+
+    xi = correlations(Sky.of(KAPPA), all_rows(1, {"xi_kappa": edges}), None)[0]
+    assert worst(xi, expected(0)) < 0.005
+    both = correlations(Sky.of(shear), all_rows(1, {"xi_plus": edges, "xi_minus": edges}), None)[0]
+    of_shear = np.append(0, ((ELL + 2) * (ELL - 1))[1:] / (ELL * (ELL + 1))[1:])
+    assert worst(both, np.append(expected(0, of_shear), expected(4, of_shear))) < 0.02
+
+
+@pytest.mark.parametrize(
+    ("kappa", "options", "message"),
+    [
+        (KAPPA, {"radii": [30]}, "cannot resolve the radius 30"),
+        (KAPPA[1:], {}, "not 12 nside"),
+        (np.where(KAPPA > 0.1, np.nan, KAPPA), {}, "NaN"),
+        (KAPPA, {"mask": np.full(PIXELS, 0.5)}, "no weight"),
+        (KAPPA, {"mask": np.ones(48)}, "mask has shape"),
+        (KAPPA, {"mask": np.arange(PIXELS) % 2}, "no aperture of 60"),
+        (KAPPA, {"noise": -1}, "negative"),
+        (np.full(PIXELS, hp.UNSEEN), {}, "No pixel"),
+    ],
+)
+def test_bad_maps(kappa, options, message):
+    with pytest.raises(InputError, match=message):
+        aperture_moments(kappa, **{"radii": [60]} | options)
