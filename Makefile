@@ -3,12 +3,17 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CHAIN := chains/euclid_dr1
 
-.PHONY: forecast campaign test frameworks lint benchmark
+.PHONY: forecast paper campaign test frameworks lint benchmark
 
 # Resumes a chain that was interrupted. Delete chains/ to start again.
 forecast: $(VENV)/.has-cobaya
 	$(BIN)/cobaya-run yaml_examples/euclid_dr1.yaml --resume
 	$(BIN)/bcm summary $(CHAIN) --force
+
+# The paper's Section 6. SIMULATIONS may name tables of S and R, to test for bias.
+paper: $(VENV)/.has-forecast
+	$(BIN)/bcm forecast yaml_examples/paper_forecast.yaml -o paper --force \
+		$(if $(SIMULATIONS),--simulations $(SIMULATIONS))
 
 # Resumes too. Delete campaign/ to start again.
 campaign: $(VENV)/.has-train

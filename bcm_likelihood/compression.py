@@ -11,6 +11,7 @@ from bcm_likelihood.settings import mapping, point_from
 from emulator_core import DataSet, InputError, LensingModel, OutOfRangeError, Systematics
 from emulator_core.arrays import Floats
 from emulator_core.datasets.covariance import whitening_matrix, with_theory_error
+from emulator_core.datasets.rows import places
 from emulator_core.errors import refuse_unknown
 
 _SETTINGS = ("parameters", "covariance", "cosmology", "baryons", "systematics")
@@ -26,16 +27,8 @@ def _independent_covariance(source: Any, data: DataSet) -> Floats:
                 "compression's covariance to an analytic or independent data set, as from bcm mock."
             )
         return data.covariance
-
-    def rounded(row: Any) -> Any:
-        return row._replace(scales=tuple(float(f"{x:.4g}") for x in row.scales)).key()
-
     other = load_data(source)
-    places = {rounded(row): index for index, row in enumerate(other.rows)}
-    for row in data.rows:
-        if rounded(row) not in places:
-            raise InputError(f"The compression's covariance lacks {row}")
-    index = [places[rounded(row)] for row in data.rows]
+    index = places(data.rows, other.rows, "The compression's covariance")
     covariance = other.covariance[np.ix_(index, index)]
     if data.n_mocks is not None and np.allclose(covariance, data.covariance, rtol=1e-6, atol=0):
         raise InputError("The compression's covariance is the mocks' own; it must be independent")

@@ -22,10 +22,10 @@ from emulator_core.datasets.covariance import (
 from emulator_core.datasets.dataset import Cuts, DataSet
 from emulator_core.errors import refuse_unknown
 from emulator_core.execution import run
+from emulator_core.lensing.emulated import lensing_model
+from emulator_core.lensing.model import MODEL_OPTIONS
 from emulator_core.lensing.prediction import Prediction
 from emulator_core.numerics import matmul
-
-_MODEL_OPTIONS = ("response", "accuracy", "beyond_range")
 
 
 class Likelihood:
@@ -46,7 +46,8 @@ class Likelihood:
         compression: Settings of `moped_weights`, to fit one number for each parameter. The forms
             then count those numbers as the data.
         model: The model of the rows in use, if it is already built.
-        model_options: Otherwise ``response``, ``accuracy`` and ``beyond_range`` of `LensingModel`.
+        model_options: Otherwise ``response``, ``accuracy`` and ``beyond_range`` of `LensingModel`,
+            and ``emulator``, a file from `bcm train` to use in place of the integrals.
 
     Attributes:
         data: The data set after the cuts.
@@ -75,7 +76,7 @@ class Likelihood:
         if not (isinstance(theory_error, int | float) and 0 <= theory_error < 1):
             raise InputError(f"theory_error = {theory_error!r} is outside [0, 1)")
         known = ("statistics", "scale_cuts", "form", "n_mocks", "n_parameters", "theory_error")
-        refuse_unknown(model_options, (*known, "compression", *_MODEL_OPTIONS), "option")
+        refuse_unknown(model_options, (*known, "compression", "emulator", *MODEL_OPTIONS), "option")
         data = data.select(statistics, scale_cuts)
         self.data = data = data if n_mocks is None else replace(data, n_mocks=n_mocks)
         if data.n_mocks is None and {"xi_plus", "xi_kappa"} <= {row.statistic for row in data.rows}:
@@ -94,7 +95,7 @@ class Likelihood:
             )
         if model is not None and (model_options or model.rows != data.rows):
             raise InputError("A model that is passed in must have the rows in use, and no options")
-        self.model = model or LensingModel(**data.survey(), **model_options)
+        self.model = model or lensing_model(**data.survey(), **model_options)
 
         self._weights = None
         if compression is not None:
@@ -108,7 +109,8 @@ class Likelihood:
             self.compress(self.compress(matrix).T)
             for matrix in (
                 data.covariance,
-                with_theory_error(data.covariance, data.values, theory_error),
+                with_theory_error(data.covariance, data.values, theory_error)
+                + self.model.error_covariance,
             )
         )
         cholesky_factor(own)  # The theory's error must not hide a faulty covariance.
@@ -150,8 +152,12 @@ class Likelihood:
 
     def chi2_of_vector(self, vector: Floats) -> Array:
         """chi^2 of concrete values for the rows in use."""
-        whitened = blas.dtrmv(self._whitening, self.compress(vector) - self._target, lower=True)
+        whitened = self.whitened(vector)
         return whitened @ whitened
+
+    def whitened(self, vector: Floats) -> Floats:
+        """The residuals whose squares add up to that."""
+        return blas.dtrmv(self._whitening, self.compress(vector) - self._target, lower=True)
 
     def precision(self) -> Floats:
         """The inverse of ``covariance``, scaled to be the curvature of -ln L at the best fit."""

@@ -17,7 +17,7 @@ _MOST_CORNERS = 4096
 
 def limited_quantities(cosmo: Cosmology) -> Values:
     """All that a model may have a range for in a cosmology."""
-    return run(with_cold_matter, cosmo)
+    return run(with_cold_matter, cosmo) | {"S8": cosmo.S8}
 
 
 def corners(axes: Sequence[Sequence[float]]) -> Iterable[Sequence[float]]:

@@ -22,6 +22,7 @@ from emulator_core.covariance.non_gaussian import non_gaussian_covariance
 from emulator_core.datasets.dataset import DataSet, check_length
 from emulator_core.datasets.rows import STATISTICS, Row
 from emulator_core.errors import refuse_unknown
+from emulator_core.lensing.model import MODEL_OPTIONS
 from emulator_core.lensing.pixel_window import pixel_window
 
 _COVARIANCE_NOTES = {
@@ -59,11 +60,13 @@ class Survey:
         stated = {name: value for name, value in settings.items() if value is not None}
         return cls(stated, sources, rows_from(settings, sources.n_bins), point_from(given))
 
+    def model_options(self) -> dict[str, Any]:
+        """Those of the settings that are options of `LensingModel`."""
+        return {name: self.settings[name] for name in MODEL_OPTIONS if name in self.settings}
+
     def model(self, nside: int | None = None) -> LensingModel:
         """The survey's model, for maps of ``nside`` if that is given."""
-        names = ("response", "accuracy", "beyond_range")
-        options = {name: self.settings[name] for name in names if name in self.settings}
-        return LensingModel(self.sources, rows=self.rows, nside=nside, **options)
+        return LensingModel(self.sources, rows=self.rows, nside=nside, **self.model_options())
 
     def _positive(self, name: str, per_bin: bool = True) -> Floats:
         values = numbers(name, self.settings.get(name))

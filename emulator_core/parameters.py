@@ -1,6 +1,8 @@
 """The base of frozen parameter sets that pass through jit, grad and vmap."""
 
+import math
 from dataclasses import dataclass, fields
+from functools import cache
 from typing import Any, ClassVar, Self
 
 import jax
@@ -23,6 +25,8 @@ class Parameters:
 
     def __post_init__(self) -> None:
         for name, value in self.numbers().items():
+            if type(value) is float and math.isfinite(value):
+                continue
             if isinstance(value, list | tuple) and is_traced(value):
                 object.__setattr__(self, name, jnp.asarray(value))
             elif not isinstance(value, jax.core.Tracer):
@@ -30,6 +34,7 @@ class Parameters:
                 object.__setattr__(self, name, array if array.ndim else float(array))
 
     @classmethod
+    @cache
     def names(cls) -> tuple[str, ...]:
         """The names of the numerical parameters."""
         return tuple(field.name for field in fields(cls) if field.metadata.get("number", True))

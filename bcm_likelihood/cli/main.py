@@ -4,7 +4,7 @@ import argparse
 import importlib
 import keyword
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,48 @@ def _box_arguments(box: argparse.ArgumentParser) -> None:
     add("--shot-noise", action=switch, default=True, help="subtract it (on)")
     add("--n-particles", type=float, help="how many a mesh was painted from, for its shot noise")
     add("--memory-gb", type=float, help="the most to allocate (what is free)")
+
+
+def _analysis_commands(command: Callable[[str, str], argparse.ArgumentParser]) -> None:
+    add = (
+        contaminate := command("contaminate", "Give a data set a simulation's baryons.")
+    ).add_argument
+    add("data", help="a gravity-only data set")
+    origin = contaminate.add_mutually_exclusive_group(required=True).add_argument
+    origin("--table", help="the simulation's S and R: an .npz file, or FILE.npz:MODEL")
+    origin("--measured", nargs=2, metavar=("HYDRO", "GRAVITY"), help="data sets of its maps")
+    add("--min-coverage", type=float, default=0.9, help="of a row's integral, in the table (0.9)")
+    add("-o", "--output", type=Path, required=True)
+
+    add = command("cut", "Drop the rows that baryons move.").add_argument
+    add("baryons", help="a data set with baryons, whose errors are used")
+    add("gravity", help="the same without")
+    add("--apply-to", help="the data set to cut, if not the first")
+    add("--threshold", type=float, default=0.4, help="in sigma (0.4)")
+    add("-o", "--output", type=Path, required=True)
+
+    add = command("fisher", "A run's Fisher matrix, by automatic differentiation.").add_argument
+    add("run", type=Path, help="a Cobaya YAML file")
+    add("-o", "--output", type=Path, help="writes OUTPUT.fisher, and OUTPUT.covmat for Cobaya")
+
+    add = command("nuts", "Sample a run with BlackJAX's NUTS.").add_argument
+    add("run", type=Path, help="a Cobaya YAML file, best with an emulator")
+    add("--steps", type=int, default=1000, help="of each of four chains (1000)")
+    add("--seed", type=int, default=0)
+    add("-o", "--output", type=Path, help="the chain's prefix (the run's output, with _nuts)")
+
+    add = command("plot", "Draw a run's data, best fit, baryons and posterior.").add_argument
+    add("run", type=Path, help="a Cobaya YAML file")
+    add("--chains", type=Path, nargs="+", default=[], help="prefixes to overlay (the run's own)")
+    add("--params", nargs="+", default=[], help="for the corner plot (all)")
+    add("--burn-in", type=float, default=0.3, help="the share to drop (0.3)")
+    add("-o", "--output", type=Path, help="the figures' prefix (the run's output)")
+
+    add = command("forecast", "Sections 5 and 6 of the paper, for any survey.").add_argument
+    add("config", type=Path, help="a YAML file, like the example paper_forecast.yaml")
+    add("--simulations", nargs="+", default=[], help="tables of S and R to test for bias")
+    add("--effort", type=float, default=1.0, help="a factor on nodes and steps")
+    add("-o", "--output", type=Path, required=True, help="a folder")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -65,7 +107,7 @@ def _parser() -> argparse.ArgumentParser:
     info = command("info", "Print what a data set or a weights file says of itself.", writes=False)
     info.add_argument("file", type=Path)
 
-    summary = command("summary", "Print a Cobaya chain's constraints and draw its corner plot.")
+    summary = command("summary", "Print a chain's constraints and draw its corner plot.")
     summary.add_argument("chain", type=Path, help="the chain's prefix, as in Cobaya's `output`")
     summary.add_argument("--burn-in", type=float, default=0.3, help="the share to drop (0.3)")
 
@@ -77,9 +119,11 @@ def _parser() -> argparse.ArgumentParser:
         "--unverified", action="store_true", help="accept networks that miss the recorded outputs"
     )
 
-    train = command("train", "Train a response on tables of measured S or R.")
-    train.add_argument("tables", type=Path, nargs="+", help="one for S, one for R, or both")
-    train.add_argument("-o", "--output", type=Path, required=True, help="the response's folder")
+    train = command("train", "Train a response on tables of S or R, or a run's vector emulator.")
+    train.add_argument("tables", type=Path, nargs="+", help="for S, R or both; or a Cobaya YAML")
+    train.add_argument("-o", "--output", type=Path, required=True, help="a folder; a run's .npz")
+    train.add_argument("--nodes", type=int, help="a run: the size of the Latin hypercube (8000)")
+    train.add_argument("--folds", type=int, help="a run: for the held-out errors (4)")
     train.add_argument("--held-out", type=float, default=1 / 6, help="the share of nodes (1/6)")
     train.add_argument("--backend", choices=["jax", "cosmopower"], default="jax")
     train.add_argument("--hidden", type=int, nargs="+", help="jax: the widths (32 32 32 32)")
@@ -102,6 +146,8 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument("--slopes", action="store_true", help="also fit the slopes in a")
     fit.add_argument("--response", default="halo", help="(halo)")
     fit.add_argument("-o", "--output", type=Path, required=True, help="writes OUTPUT.yaml and .png")
+
+    _analysis_commands(command)
 
     campaign = command("campaign", "Measure S and R on simulations, for train.", writes=False)
     campaign.add_argument("config", type=Path, help="a YAML file, like the example campaign.yaml")

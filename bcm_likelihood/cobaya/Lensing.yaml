@@ -23,6 +23,8 @@ compression: null
 beyond_range: refuse
 # The density of the integration nodes, from 0.5 to 4; 3 is converged.
 accuracy: 1
+# A file from `bcm train RUN.yaml`, to use in place of the integrals.
+emulator: null
 # Allow a prior that is wider than the model's range; points outside it are then rejected.
 accept_truncation: false
 speed: 5000

@@ -18,6 +18,7 @@ from emulator_core import (
     load_response,
 )
 from emulator_core.baryons.parameters import FIDUCIAL
+from emulator_core.lensing.emulated import lensing_model
 from emulator_core.lensing.prediction import Prediction
 from emulator_core.responses.base import holds_beyond_range
 from emulator_core.responses.fetching import fetch_bacco
@@ -91,7 +92,7 @@ class Feedback(Component):
         super().must_provide(**requirements)
         with self.setting_up():
             models = {
-                name: LensingModel(**arguments, response=self.source)
+                name: lensing_model(**arguments, response=self.source)
                 for name, arguments in (requirements.get("lensing_statistics") or {}).items()
             }
             for model in models.values():

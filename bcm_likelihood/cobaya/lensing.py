@@ -9,7 +9,8 @@ from bcm_likelihood.cobaya.component import Component
 from bcm_likelihood.data_files import load_data
 from bcm_likelihood.likelihood import Likelihood
 from bcm_likelihood.priors import Values
-from emulator_core import InputError, LensingModel, Systematics
+from emulator_core import InputError, Systematics
+from emulator_core.lensing.emulated import lensing_model
 from emulator_core.lensing.kernels import SYSTEMATICS_LIMITS
 
 
@@ -27,6 +28,7 @@ class Lensing(Component, CobayaLikelihood):
     compression: dict[str, Any] | None
     accuracy: float
     beyond_range: str
+    emulator: str | None
 
     def initialize(self) -> None:
         """Read and cut the data."""
@@ -38,8 +40,9 @@ class Lensing(Component, CobayaLikelihood):
             self._survey: dict[str, Any] = self._data.survey() | {
                 "accuracy": self.accuracy,
                 "beyond_range": self.beyond_range,
+                "emulator": self.emulator,
             }
-            self._gravity_only = None if self.baryons else LensingModel(**self._survey)
+            self._gravity_only = None if self.baryons else lensing_model(**self._survey)
 
     def get_can_support_params(self) -> list[str]:
         """The systematics."""
@@ -70,6 +73,9 @@ class Lensing(Component, CobayaLikelihood):
             kind = name.rstrip("0123456789").rstrip("_")
             limits = [replace(x, name=name) for x in SYSTEMATICS_LIMITS if x.name == kind]
             self.check_prior([name], limits)
+        if trained := self.likelihood.model.limits:
+            inputs = provider.model.parameterization.input_params()
+            self.check_prior([x.name for x in trained if x.name in inputs], trained)
         self.log.info("%r, %s likelihood", self._data, self.likelihood.form)
 
     def compute(self, state: dict[str, Any], want_derived: bool, values: Values) -> None:

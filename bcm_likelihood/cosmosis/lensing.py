@@ -12,11 +12,12 @@ import numpy as np
 from bcm_likelihood.cosmosis import blocks, pipeline
 from bcm_likelihood.cosmosis.module import Module, entry_points, read_options
 from bcm_likelihood.data_files import load_data
-from emulator_core import InputError, LensingModel, Sources
+from emulator_core import InputError, Sources
 from emulator_core.cosmology.linear import parameter_limits
 from emulator_core.datasets.rows import CORRELATIONS, mean_separation
+from emulator_core.lensing.emulated import lensing_model
 from emulator_core.lensing.filters import ARCMIN
-from emulator_core.lensing.model import Stage
+from emulator_core.lensing.model import MODEL_OPTIONS, Stage
 
 _DEFAULTS = {
     "data_file": None,
@@ -27,6 +28,7 @@ _DEFAULTS = {
     "baryons": True,
     "accuracy": 1.0,
     "beyond_range": "refuse",
+    "emulator": None,
     "nz_section": "nz_source",
     "bias_section": "wl_photoz_errors",
     "sections": False,
@@ -47,9 +49,9 @@ class Lensing(Module):
         statistics = given["statistics"]
         statistics = statistics.split() if isinstance(statistics, str) else statistics
         self.data = load_data(given["data_file"]).select(statistics, given["scale_cuts"])
-        settings = {name: given[name] for name in ("response", "accuracy", "beyond_range")}
-        self.model = LensingModel(**self.data.survey(), **settings)
-        limits = parameter_limits(tabulated=True)
+        settings = {name: given[name] for name in (*MODEL_OPTIONS, "emulator")}
+        self.model = lensing_model(**self.data.survey(), **settings)
+        limits = parameter_limits(tabulated=True) + self.model.limits
         if given["baryons"]:
             self.model.require_response()
             limits += self.model.response.limits

@@ -96,8 +96,12 @@ class DataSet:
             # Surveys list the cuts of all their probes in one file.
             scale_cuts = {x: y for x, y in cuts.items() if x.split()[0] in present} or cuts
         keep = select_rows(self.rows, statistics, scale_cuts)
-        if len(keep) == len(self.rows):
-            return self
+        return self if len(keep) == len(self.rows) else self.take(keep)
+
+    def take(self, keep: Any) -> Self:
+        """The rows with the indices ``keep``."""
+        if not len(keep):
+            raise InputError("No row of the data set is left")
         return replace(
             self,
             rows=tuple(self.rows[index] for index in keep),

@@ -107,6 +107,19 @@ def check_rows(rows: Sequence[Row], n_bins: int) -> None:
             raise InputError(f"{row}: the upper edge must be above the lower")
 
 
+def places(wanted: Sequence[Row], among: Sequence[Row], owner: str) -> list[int]:
+    """Where each of the rows ``wanted`` is, with scales compared to four digits."""
+
+    def rounded(row: Row) -> Row:
+        return row._replace(scales=tuple(float(f"{x:.4g}") for x in row.scales)).key()
+
+    known = {rounded(row): index for index, row in enumerate(among)}
+    for row in wanted:
+        if rounded(row) not in known:
+            raise InputError(f"{owner} lacks {row}")
+    return [known[rounded(row)] for row in wanted]
+
+
 def _cut(rows: Sequence[Row], target: str, ends: Any) -> NDArray[np.bool_]:
     """Which rows one scale cut removes."""
     statistic, *numbers = str(target).split() or [""]

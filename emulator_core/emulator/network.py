@@ -110,29 +110,38 @@ class Network:
             for name, array in layer._asdict().items()
         }
 
-    def save(self, path: Path) -> None:
-        """Write the network as plain arrays."""
+    def parts(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """The header and the arrays of its file."""
         names = ("quantity", "inputs", "bounds", "accuracy", "provenance")
         header = {name: getattr(self, name) for name in names} | {"layers": len(self.layers)}
-        write_archive(path, _FORMAT, _VERSION, header, self._arrays())
+        return header, self._arrays()
+
+    def save(self, path: Path) -> None:
+        """Write the network as plain arrays."""
+        write_archive(path, _FORMAT, _VERSION, *self.parts())
 
     @classmethod
     def load(cls, path: Path) -> Self:
         """Read a file that `save` wrote."""
         with read_archive(path, _FORMAT, _VERSION) as (header, arrays):
-            return cls(
-                quantity=header["quantity"],
-                inputs=tuple(header["inputs"]),
-                layers=tuple(
-                    Layer(*(arrays[f"{name}_{index}"].astype(np.float32) for name in Layer._fields))
-                    for index in range(header["layers"])
-                ),
-                **{name: arrays[name].astype(np.float64) for name in _SCALINGS},
-                bounds={
-                    name: (float(low), float(high))
-                    for name, (low, high) in dict(header["bounds"]).items()
-                },
-                accuracy=header["accuracy"],
-                provenance=header["provenance"],
-                output_k=arrays.get("output_k"),
-            )
+            return cls.from_parts(header, arrays)
+
+    @classmethod
+    def from_parts(cls, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Self:
+        """The reverse of `parts`."""
+        return cls(
+            quantity=header["quantity"],
+            inputs=tuple(header["inputs"]),
+            layers=tuple(
+                Layer(*(arrays[f"{name}_{index}"].astype(np.float32) for name in Layer._fields))
+                for index in range(header["layers"])
+            ),
+            **{name: arrays[name].astype(np.float64) for name in _SCALINGS},
+            bounds={
+                name: (float(low), float(high))
+                for name, (low, high) in dict(header["bounds"]).items()
+            },
+            accuracy=header["accuracy"],
+            provenance=header["provenance"],
+            output_k=arrays.get("output_k"),
+        )

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from emulator_core.arrays import Array, Floats, is_traced
 from emulator_core.baryons.parameters import Baryons
-from emulator_core.checks import Checks, check_finite
+from emulator_core.checks import Checks, Limit, check_finite
 from emulator_core.cosmology.background import comoving_distance
 from emulator_core.cosmology.bihalofit import check_large_scales
 from emulator_core.cosmology.epochs import check_redshift
@@ -34,6 +34,8 @@ from emulator_core.responses.loading import ResponseSource, load_response
 
 #: Beyond this accuracy the integrals change by less than 1e-4.
 CONVERGED = 3.0
+#: The options of a model that are not part of a data set.
+MODEL_OPTIONS = ("response", "accuracy", "beyond_range")
 _ACCURACY_RANGE = (0.5, 4.0)
 
 
@@ -91,6 +93,10 @@ class LensingModel:
         beyond_range: If over 1% of a bin's sources lie past the response's last redshift, "refuse"
             them, or "hold" S and R at their last values. Lenses end at z = 5 either way.
     """
+
+    #: Of an emulator: the covariance of its own errors, and the range of its parameters.
+    error_covariance: Floats | float = 0.0
+    limits: tuple[Limit, ...] = ()
 
     def __init__(
         self,

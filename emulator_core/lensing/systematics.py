@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -36,11 +37,14 @@ class Systematics(Parameters):
         numbered = [f"{name}_{i}" for name in cls.PER_BIN for i in range(1, n_bins + 1)]
         return numbered + [name for name in cls.names() if name not in cls.PER_BIN]
 
-    def flat(self, n_bins: int) -> dict[str, float]:
+    def flat(self, n_bins: int) -> dict[str, Any]:
         """The values under `flat_names`."""
-        sizes = {name: n_bins if name in self.PER_BIN else 1 for name in self.names()}
-        values = np.concatenate([np.broadcast_to(getattr(self, x), n) for x, n in sizes.items()])
-        return dict(zip(self.flat_names(n_bins), values.tolist(), strict=True))
+        values: list[Any] = []
+        for name in self.names():
+            value = getattr(self, name)
+            is_one = isinstance(value, float) or not np.ndim(value)
+            values += [value] * (n_bins if name in self.PER_BIN else 1) if is_one else list(value)
+        return dict(zip(self.flat_names(n_bins), values, strict=True))
 
     @classmethod
     def from_flat(cls, values: Mapping[str, float], n_bins: int) -> "Systematics | None":
@@ -48,7 +52,9 @@ class Systematics(Parameters):
         if not values:
             return None
         numbers = range(1, n_bins + 1)
-        per_bin = {x: np.array([values.get(f"{x}_{i}", 0.0) for i in numbers]) for x in cls.PER_BIN}
+        per_bin: dict[str, Any] = {
+            x: [values.get(f"{x}_{i}", 0.0) for i in numbers] for x in cls.PER_BIN
+        }
         return cls(**per_bin, **{name: values[name] for name in cls.names() if name in values})
 
     @classmethod

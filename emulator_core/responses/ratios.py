@@ -88,3 +88,15 @@ class MeasuredRatios:
                 refuse_unknown([model], names, "model")
                 chosen |= {x: y[names.index(model)] for x, y in chosen.items() if y.ndim == 3}
             return cls(arrays["z"], **chosen)
+
+
+def models_in(source: str) -> list[str]:
+    """``source``, or if it is a file of several models, the name by which each one is loaded."""
+    if ".npz:" in source:
+        return [source]
+    with read_arrays(Path(source).expanduser(), "table of S and R") as arrays:
+        return (
+            [f"{source}:{x}" for x in arrays["names"].astype(str)]
+            if "names" in arrays
+            else [source]
+        )

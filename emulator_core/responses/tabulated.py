@@ -33,6 +33,16 @@ def _local_planes(known: Floats, values: Floats, wanted: Floats) -> Floats:
     return np.clip(plane[:, 0, 0], near.min(axis=1) - margin, near.max(axis=1) + margin)
 
 
+class _Coverage(Response):
+    def __init__(self, table: Response, largest: dict[int, float]) -> None:
+        super().__init__(f"coverage of {table.name}", table.bounds, table.gives)
+        self._largest = largest
+
+    def _evaluate(self, waves: Waves, point: Point) -> Array:
+        # The step is a little soft, as the integrals interpolate it.
+        return 1 / (1 + (waves[0] / self._largest[len(waves)]) ** 12)
+
+
 class TabulatedResponse(Response):
     """S and R from tables. They depend on no parameter, so any `Baryons` switches them on.
 
@@ -59,6 +69,10 @@ class TabulatedResponse(Response):
             self._sizes = np.linspace(np.log(low), np.log(high), _GRID[0])
             self._squeezes = np.linspace(0, np.log1p(np.log(high / low)), _GRID[1])
             self._tables[3] = self._regrid(ratios)
+
+    def coverage(self) -> Response:
+        """In place of S and R: 1 up to the table's largest wavenumber, and 0 past it."""
+        return _Coverage(self, {n: float(ends[1]) for n, ends in self._k_ranges.items()})
 
     def _regrid(self, ratios: MeasuredRatios) -> Floats:
         axes = (self._sizes, self._squeezes, np.linspace(0, 1, _GRID[2]))

@@ -60,7 +60,9 @@ class Realisations:
             self.load(name, rng),
             np.array([x.statistic in CORRELATIONS for x in self.rows]),
         )
-        xi, apertures = ([self.rows[i] for i in np.flatnonzero(x).tolist()] for x in (is_xi, ~is_xi))
+        xi, apertures = (
+            [self.rows[i] for i in np.flatnonzero(x).tolist()] for x in (is_xi, ~is_xi)
+        )
         require_measurable(xi, sky.nside, is_shear=sky.is_shear)
         require_resolved(min((min(row.scales) for row in apertures), default=np.inf), sky.nside)
         if self.add_noise:

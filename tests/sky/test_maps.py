@@ -5,7 +5,7 @@ import healpy as hp
 import numpy as np
 import pytest
 from helpers import worst
-from scipy.special import jv
+from scipy.special import eval_jacobi
 
 from emulator_core import InputError
 from emulator_core.datasets.rows import all_rows
@@ -133,18 +133,19 @@ def test_patches():
 def test_correlations_against_the_maps_own_spectrum(shear):
     edges, c_ell = np.array([115.0, 158.0, 217.0, 300.0]), hp.anafast(KAPPA - KAPPA.mean())
 
-    def expected(order, factor=1):
-        theta = np.radians(np.linspace(edges[:-1], edges[1:], 200) / 60)
-        xi = jv(order, theta[..., None] * (ELL + 0.5)) @ (
-            (2 * ELL + 1) * c_ell * factor
-        )
+    def expected(a, b):
+        """Over Legendre's polynomials, or for the shear Wigner's d, as Jacobi's polynomials."""
+        theta, ell = np.radians(np.linspace(edges[:-1], edges[1:], 200) / 60), ELL[1 + (a != b) :]
+        spin = (a + b) // 2
+        d = eval_jacobi(ell - spin, a, b, np.cos(theta)[..., None])
+        weights = (2 * ell + 1) * c_ell[ell] * (1 - spin / (ell * (ell + 1)))
+        xi = d @ weights * np.sin(theta / 2) ** a * np.cos(theta / 2) ** b
         return (xi * theta).sum(axis=0) / theta.sum(axis=0) / (4 * np.pi)
 
     xi = correlations(Sky.of(KAPPA), all_rows(1, {"xi_kappa": edges}), None)[0]
-    assert worst(xi, expected(0)) < 0.005
+    assert worst(xi, expected(0, 0)) < 0.005
     both = correlations(Sky.of(shear), all_rows(1, {"xi_plus": edges, "xi_minus": edges}), None)[0]
-    of_shear = np.append(0, ((ELL + 2) * (ELL - 1))[1:] / (ELL * (ELL + 1))[1:])
-    assert worst(both, np.append(expected(0, of_shear), expected(4, of_shear))) < 0.02
+    assert worst(both, np.append(expected(0, 4), expected(4, 0))) < 0.01
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,27 @@
+"""`bcm fisher`: a run's Fisher matrix, by automatic differentiation."""
+
+from pathlib import Path
+
+import numpy as np
+
+from bcm_likelihood.runs import read_run
+from emulator_core.files import prepare_output, replacing
+
+
+def main(run: Path, output: Path | None, force: bool) -> None:
+    """Print the errors at the parameters' ``ref``, and write the matrices if asked."""
+    names = ("fisher", "covmat") if output else ()
+    paths = [prepare_output(Path(f"{output}.{name}"), force=force) for name in names]
+    posterior = read_run(run)
+    fisher = posterior.fisher(posterior.jacobian(posterior.start))
+    covariance = posterior.covariance(fisher)
+    print(f"{'parameter':<16}{'at':>11}{'marginal':>11}{'others fixed':>14}")
+    with np.errstate(divide="ignore"):
+        columns = posterior.start, np.diag(covariance) ** 0.5, np.diag(fisher) ** -0.5
+    for name, *values in zip(posterior.priors, *columns, strict=True):
+        print("{:<16}{:>11.5g}{:>11.3g}{:>14.3g}".format(name, *values))
+    print("Marginal errors include the priors, a uniform one as a normal of its variance.")
+    for path, matrix in zip(paths, (fisher, covariance), strict=False):
+        with replacing(path) as file:
+            np.savetxt(file, matrix, header=" ".join(posterior.priors))
+        print(f"Wrote {path}")

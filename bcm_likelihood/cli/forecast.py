@@ -1,0 +1,111 @@
+"""`bcm forecast`: Sections 5 and 6 of the paper for a survey."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from bcm_likelihood import vector_plots
+from bcm_likelihood.forecast import TARGETS, Constraint, Forecast
+from bcm_likelihood.plots import save_figure
+from bcm_likelihood.settings import mapping, read_yaml
+from bcm_likelihood.survey import Survey
+from emulator_core.arrays import Floats, positive_number
+from emulator_core.files import prepare_output, replacing
+from emulator_core.optional import require
+from emulator_core.responses.ratios import models_in
+
+_FIGURES = {
+    "baryons": ["baryons marginalised", "baryons known", "baryons ignored", "scale cuts"],
+    "orders": ["second order", "equal radii", "baryons marginalised"],
+}
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
+    lines = [header, ["---"] * len(header), *rows]
+    return [*(f"| {' | '.join(map(str, line))} |" for line in lines), ""]
+
+
+def _pair(values: Floats, style: str) -> str:
+    return ", ".join(format(x, style) for x in values)
+
+
+def _constraints(label: str, found: dict[str, Constraint]) -> list[str]:
+    header = label, "Rows", "sigma", "Best fit - truth [sigma]", "Mean - truth [sigma]", "R-hat"
+    rows = (
+        [
+            name,
+            x.rows,
+            _pair(x.sigma, ".4f"),
+            *(_pair(y / x.sigma, "+.2f") for y in x[:2]),
+            f"{x.r_hat:.3f}",
+        ]
+        for name, x in found.items()
+    )
+    return _table(header, rows)
+
+
+def _against_the_paper(cases: dict[str, Constraint]) -> list[str]:
+    full, ignored = cases["baryons marginalised"].sigma, cases["baryons ignored"]
+    rows = [
+        [
+            "Ignoring baryons shifts S8 by",
+            f"{abs(ignored.mean / ignored.sigma)[1]:.1f} sigma",
+            "2.5 sigma",
+        ],
+        [
+            "Scale cuts widen the errors by",
+            _pair(cases["scale cuts"].sigma / full - 1, ".0%"),
+            "80%, 8%",
+        ],
+        ["Map3 narrows them by", _pair(1 - full / cases["second order"].sigma, ".0%"), "50%, 22%"],
+        [
+            "Equal radii alone widen them by",
+            _pair(cases["equal radii"].sigma / full - 1, ".0%"),
+            "16%, 16%",
+        ],
+    ]
+    return _table(["", "Here", "The paper, for Euclid DR1"], rows)
+
+
+def _simulations(forecast: Forecast, tables: list[str], output: Path) -> list[str]:
+    simulations = forecast.contaminated(tables)
+    found = {name: forecast.constrain(data) for name, data in simulations.items()}
+    shifts = {
+        name: dict(zip(TARGETS, zip(*x[:3], strict=True), strict=True)) for name, x in found.items()
+    }
+    save_figure(vector_plots.biases(shifts), output / "simulations.png")
+    rows = []
+    for label, offsets in forecast.with_fixed(simulations).items():
+        sizes = np.abs([offsets[name] / x.sigma for name, x in found.items()])
+        rows.append(
+            [label, _pair(sizes.max(axis=0), ".2f"), list(found)[sizes.max(axis=1).argmax()]]
+        )
+    header = "Fixed", "Largest shift of the best fit [sigma with none fixed]", "In"
+    return _constraints("Simulation", found) + _table(header, rows)
+
+
+def main(config: Path, output: Path, simulations: list[str], effort: float, force: bool) -> None:
+    """Write ``output``/forecast.md and its figures."""
+    report = prepare_output(output / "forecast.md", force=force)
+    for module in ("blackjax", "getdist", "optax"):
+        require(module, "forecast")
+    given = mapping(str(config), read_yaml(config), ("survey", "params"))
+    tables = [model for table in simulations for model in models_in(table)]
+    survey = Survey.from_settings(mapping("survey", given.get("survey") or {}), config.parent)
+    forecast = Forecast(survey, given.get("params"), output, positive_number("--effort", effort))
+    cases = forecast.cases()
+    for name, labels in _FIGURES.items():
+        chains = {label: cases[label].chain for label in labels}
+        truth = {x: forecast.truth[x] for x in TARGETS}
+        save_figure(vector_plots.corner(chains, TARGETS, truth), output / f"{name}.png")
+    lines = [
+        "Pairs are Omega_m, S8.",
+        "",
+        *_against_the_paper(cases),
+        *_constraints("Analysis", cases),
+    ]
+    text = "\n".join(lines + (_simulations(forecast, tables, output) if tables else []))
+    with replacing(report) as file:
+        file.write(text.encode())
+    print(f"{text}\nWrote {report}")

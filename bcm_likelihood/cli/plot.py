@@ -1,0 +1,70 @@
+"""`bcm plot`: a run's data, best fit, baryons and posterior."""
+
+from pathlib import Path
+
+import numpy as np
+
+from bcm_likelihood import vector_plots
+from bcm_likelihood.chains import load_chain, parameter_names
+from bcm_likelihood.plots import save_figure
+from bcm_likelihood.posterior import Posterior
+from bcm_likelihood.runs import chain_of, read_run
+from emulator_core import OutOfRangeError
+from emulator_core.arrays import Floats
+from emulator_core.baryons.parameters import PAPER_BARYON_BOX
+from emulator_core.errors import refuse_unknown
+from emulator_core.files import prepare_output
+from emulator_core.optional import require
+
+
+def _across_prior(posterior: Posterior, best: Floats, name: str) -> dict[float, Floats]:
+    index, curves = list(posterior.priors).index(name), {}
+    for value in np.linspace(posterior.low[index], posterior.high[index], 5):
+        try:
+            curves[value] = np.asarray(
+                posterior.vector(np.where(np.arange(len(best)) == index, value, best))
+            )
+        except OutOfRangeError as error:
+            print(f"No curve for {name} = {value:g}: {error}")
+    return curves
+
+
+def main(
+    run: Path,
+    chains: list[Path],
+    params: list[str],
+    burn_in: float,
+    output: Path | None,
+    force: bool,
+) -> None:
+    """Find the best fit with the integrals themselves, and write OUTPUT_fit.png and the others."""
+    require("matplotlib", "forecast")
+    own = chain_of(run)
+    kinds = ("fit", "baryons", "parameters", "corner")
+    paths = {x: prepare_output(Path(f"{output or own}_{x}.png"), force=force) for x in kinds}
+    chains = chains or ([own] if any(own.parent.glob(f"{own.name}.*txt")) else [])
+    if loaded := {str(prefix): load_chain(prefix, burn_in) for prefix in chains}:
+        first, *others = map(parameter_names, loaded.values())
+        shared = [name for name in first if all(name in names for names in others)]
+        refuse_unknown(params, shared, "parameter of the chains")
+        save_figure(vector_plots.corner(loaded, params or shared), paths["corner"])
+
+    posterior = read_run(run, emulator=None)
+    likelihood, best = posterior.likelihood, posterior.best_fit()
+    data, vector = likelihood.data, np.asarray(posterior.vector(best))
+    title = (
+        f"chi^2 = {likelihood.chi2_of_vector(vector):.1f} for {len(likelihood.covariance)} values"
+    )
+    print(
+        f"Best fit: {title};",
+        ", ".join(f"{x} = {y:.4g}" for x, y in zip(posterior.priors, best, strict=True)),
+    )
+    save_figure(vector_plots.data_and_fit(data, vector, title), paths["fit"])
+    cosmo, baryons, systematics = posterior.point(best)
+    if baryons is not None:
+        gravity = np.asarray(likelihood.model.predict(cosmo, None, systematics).vector)
+        save_figure(vector_plots.baryon_ratios(data, vector, gravity), paths["baryons"])
+        if varied := {
+            x: _across_prior(posterior, best, x) for x in PAPER_BARYON_BOX if x in posterior.priors
+        }:
+            save_figure(vector_plots.parameter_ratios(data, gravity, varied), paths["parameters"])

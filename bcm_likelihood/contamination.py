@@ -1,0 +1,76 @@
+"""Giving a gravity-only data vector the feedback of a simulation, and the paper's scale cuts."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bcm_likelihood.settings import point_from
+from emulator_core import DataSet, InputError, LensingModel, load_response
+from emulator_core.arrays import Floats
+from emulator_core.baryons.parameters import FIDUCIAL
+from emulator_core.datasets.rows import places
+from emulator_core.responses.base import Response
+from emulator_core.responses.tabulated import TabulatedResponse
+
+#: A row is kept if the table's wavenumbers give at least this share of its integral.
+MIN_COVERAGE = 0.9
+#: The paper drops what baryons move by more than this many sigma.
+THRESHOLD = 0.4
+
+
+def _times(data: DataSet, ratio: Floats, origin: str) -> DataSet:
+    if data.notes.get("response"):
+        raise InputError(
+            f"The data set already has baryons, from {data.notes['response']}; make it with "
+            "'baryons: null'"
+        )
+    if not np.isfinite(ratio).all():
+        raise InputError("A gravity-only value is zero, so its ratio is undefined")
+    return replace(data, values=data.values * ratio, notes={**data.notes, "response": origin})
+
+
+def with_measured_ratio(data: DataSet, hydro: DataSet, gravity: DataSet) -> DataSet:
+    """``data`` times the ratio of a pair of simulations' statistics (Eqs. 24-25)."""
+    if len({x.sources.fingerprint() for x in (data, hydro, gravity)}) > 1:
+        raise InputError("The simulations must be measured for the data set's own n(z)")
+    if hydro.nside != gravity.nside:
+        raise InputError("The two simulations must be measured on maps of one nside")
+    above, below = (
+        x.values[places(data.rows, x.rows, f"The {name} simulation")]
+        for name, x in [("hydrodynamical", hydro), ("gravity-only", gravity)]
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return _times(data, above / below, "a measured ratio")
+
+
+def with_tabulated_ratio(data: DataSet, table: str, min_coverage: float = MIN_COVERAGE) -> DataSet:
+    """``data`` times the model with the table's S and R, over the model without.
+
+    S and R are held at the table's edges. Rows that owe more than 1 - ``min_coverage`` of their
+    value to wavenumbers past it are left out, and so is Map3 if the table has no R.
+    """
+    response = load_response(table)
+    if not isinstance(response, TabulatedResponse):
+        raise InputError(f"{table} is not a table of a simulation's S or R")
+    data = data.take(
+        [i for i, x in enumerate(data.rows) if "SR"[len(x.bins) - 2] in response.gives]
+    )
+    cosmo, _, systematics = point_from(data.notes.get("settings", {}))
+
+    def ratio(source: Response) -> Floats:
+        model = LensingModel(**data.survey(), response=source, beyond_range="hold", accuracy=2)
+        stage = model.gravity(cosmo)
+        above, below = (
+            model.project(model.correct(stage, x), systematics) for x in (FIDUCIAL, None)
+        )
+        return np.asarray(above.vector / below.vector)
+
+    covered = np.abs(ratio(response.coverage()) - 1) <= 1 - min_coverage if min_coverage else True
+    keep = np.flatnonzero(np.broadcast_to(covered, len(data.rows)))
+    return _times(data, ratio(response), table).take(keep)
+
+
+def without_affected(data: DataSet, other: DataSet, threshold: float = THRESHOLD) -> DataSet:
+    """The rows of ``data`` that differ from ``other`` by at most ``threshold`` sigma."""
+    shift = data.values - other.values[places(data.rows, other.rows, "The second data set")]
+    return data.take(np.flatnonzero(np.abs(shift) <= threshold * np.sqrt(np.diag(data.covariance))))

@@ -1,0 +1,156 @@
+"""The comparisons of the paper's Section 6, for any survey."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bcm_likelihood import nuts
+from bcm_likelihood.chains import as_chain
+from bcm_likelihood.contamination import with_tabulated_ratio, without_affected
+from bcm_likelihood.emulation import NODES, RECIPE, train_emulator
+from bcm_likelihood.likelihood import Likelihood
+from bcm_likelihood.posterior import Posterior, Prior
+from bcm_likelihood.runs import parameters_from
+from bcm_likelihood.survey import Survey
+from emulator_core import Baryons, DataSet, InputError
+from emulator_core.arrays import Floats
+from emulator_core.lensing.emulated import flat_point
+
+TARGETS = ("Omega_m", "S8")
+#: The draws of each chain and of the warm-up, at an effort of 1.
+_STEPS = 1000
+
+
+class Constraint(NamedTuple):
+    """A posterior of the `TARGETS`: its best fit and mean minus the truth, and its width."""
+
+    best: Floats
+    mean: Floats
+    sigma: Floats
+    rows: int
+    r_hat: float
+    chain: Any
+
+
+class Forecast:
+    """Posteriors of noise-free data, sampled with NUTS on emulators that are trained in ``folder``.
+
+    Best fits use the integrals themselves.
+    """
+
+    def __init__(self, survey: Survey, params: Any, folder: Path, effort: float = 1.0) -> None:
+        cosmo, baryons, systematics = survey.point
+        self._options = survey.model_options() | {"accuracy": 1.0}
+        self.data, self._folder, self._effort = survey.mock(), folder, effort
+        gravity = np.asarray(survey.model().predict(cosmo, None, systematics).vector)
+        self.gravity = replace(self.data, values=gravity, notes={"settings": survey.settings})
+        self.truth = flat_point(cosmo, baryons, systematics, survey.sources.n_bins)
+        stated = parameters_from(params, survey.model().response)
+        if baryons is None or not all(isinstance(stated.get(x), Prior) for x in TARGETS):
+            raise InputError("A forecast needs baryons, and priors on Omega_m and S8")
+        self._parameters = {x: y for x, y in self.truth.items() if x != "sigma8"} | {
+            name: x._replace(start=self.truth[name])
+            if isinstance(x, Prior) and name in self.truth
+            else x
+            for name, x in stated.items()
+        }
+        self._models: dict[Any, Any] = {}
+        self._emulators: dict[bool, Path] = {}
+
+    def posterior(
+        self, data: DataSet, *, baryons: bool = True, emulated: bool = False, **fixed: float
+    ) -> Posterior:
+        """Of ``data``, with some parameters ``fixed``."""
+        key, emulator = (
+            (data.rows, emulated and baryons, emulated),
+            self._emulator(baryons) if emulated else None,
+        )
+        options = (
+            {"model": self._models[key]}
+            if key in self._models
+            else self._options | {"emulator": emulator}
+        )
+        likelihood = Likelihood(data, **options)
+        self._models[key] = likelihood.model
+        used = {
+            x: y
+            for x, y in (self._parameters | fixed).items()
+            if baryons or x not in Baryons.names()
+        }
+        return Posterior(likelihood, used, baryons=baryons)
+
+    def _emulator(self, baryons: bool) -> Path:
+        if baryons not in self._emulators:
+            path = self._folder / f"emulator_{'baryons' if baryons else 'gravity'}.npz"
+            effort = self._effort * (1 if baryons else 0.2)
+            direct = self.posterior(self.data, baryons=baryons)
+            train_emulator(direct, RECIPE.scaled(effort), max(int(NODES * effort), 100), 2).save(
+                path
+            )
+            self._emulators[baryons] = path
+        return self._emulators[baryons]
+
+    def best_fit(self, data: DataSet, **options: Any) -> dict[str, float]:
+        """Every sampled parameter's."""
+        posterior = self.posterior(data, **options)
+        return dict(zip(posterior.priors, posterior.best_fit().tolist(), strict=True))
+
+    def offsets(self, values: Mapping[str, Any]) -> Floats:
+        """The `TARGETS` of ``values``, minus the truth."""
+        return np.array([values[name] - self.truth[name] for name in TARGETS])
+
+    def constrain(self, data: DataSet, **options: Any) -> Constraint:
+        """Fit and sample; ``options`` are those of `posterior`."""
+        posterior, steps = (
+            self.posterior(data, emulated=True, **options),
+            max(int(_STEPS * self._effort), 100),
+        )
+        draws = nuts.sample(posterior, steps, steps)
+        columns = dict(zip(posterior.priors, draws.flat.T, strict=True))
+        samples, best = self.offsets(columns), self.offsets(self.best_fit(data, **options))
+        summary = samples.mean(axis=1), samples.std(axis=1), len(data.rows), draws.r_hat
+        return Constraint(best, *summary, as_chain(posterior, draws))
+
+    def cases(self) -> dict[str, Constraint]:
+        """The analyses of the paper's Figs. 5 and 7."""
+        data, rows = self.data, list(enumerate(self.data.rows))
+        second = [i for i, row in rows if row.statistic != "map3"]
+        equal = [i for i, row in rows if row.statistic != "map3" or len(set(row.scales)) == 1]
+        known = {name: self.truth[name] for name in Baryons.names()}
+        return {
+            "baryons marginalised": self.constrain(data),
+            "baryons known": self.constrain(data, **known),
+            "baryons ignored": self.constrain(data, baryons=False),
+            "scale cuts": self.constrain(without_affected(data, self.gravity), baryons=False),
+            "second order": self.constrain(data.take(second)),
+            "equal radii": self.constrain(data.take(equal)),
+        }
+
+    def contaminated(self, tables: Sequence[str]) -> dict[str, DataSet]:
+        """The gravity-only data with each simulation's feedback, by the simulation's name."""
+        return {
+            table.rpartition(".npz:")[2]
+            if ".npz:" in table
+            else Path(table).stem: with_tabulated_ratio(self.gravity, table)
+            for table in tables
+        }
+
+    def with_fixed(self, simulations: Mapping[str, DataSet]) -> dict[str, dict[str, Floats]]:
+        """The best fits' offsets with baryon parameters fixed at the simulations' mean."""
+        fits = [self.best_fit(data) for data in simulations.values()]
+        means = {
+            x: float(np.mean([fit[x] for fit in fits])) for x in fits[0] if x in Baryons.names()
+        }
+        choices = {name: [name] for name in means}
+        for free in (["log_mc", "log_eta"], ["log_mc"]):
+            choices[f"all but {' and '.join(free)}"] = [x for x in means if x not in free]
+        return {
+            label + (f" = {means[label]:.2f}" if label in means else ""): {
+                name: self.offsets(self.best_fit(data, **{x: means[x] for x in names}))
+                for name, data in simulations.items()
+            }
+            for label, names in choices.items()
+        }

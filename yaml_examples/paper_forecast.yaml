@@ -1,0 +1,11 @@
+# Sections 5 and 6 of the paper:
+#   bcm forecast paper_forecast.yaml -o paper [--simulations flamingo_S.npz bahamas.npz ...]
+
+# The settings of `bcm mock` that differ from Euclid DR1.
+survey: {}
+
+# As in Cobaya. The five baryon parameters have the paper's priors, and all else is fixed.
+params:
+  Omega_m: {prior: {min: 0.23, max: 0.40}, latex: '\Omega_\mathrm{m}'}
+  Omega_b: {prior: {min: 0.04, max: 0.06}, latex: '\Omega_\mathrm{b}'}
+  S8: {prior: {min: 0.73, max: 0.90}, latex: S_8}
