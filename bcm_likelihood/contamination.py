@@ -33,6 +33,8 @@ def with_measured_ratio(data: DataSet, hydro: DataSet, gravity: DataSet) -> Data
     """``data`` times the ratio of a pair of simulations' statistics (Eqs. 24-25)."""
     if len({x.sources.fingerprint() for x in (data, hydro, gravity)}) > 1:
         raise InputError("The simulations must be measured for the data set's own n(z)")
+    if len({x.map3_range for x in (data, hydro, gravity)}) > 1:
+        raise InputError("The simulations must be measured with the data set's own map3_range")
     if hydro.nside != gravity.nside:
         raise InputError("The two simulations must be measured on maps of one nside")
     above, below = (

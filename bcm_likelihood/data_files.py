@@ -2,13 +2,23 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bcm_likelihood.settings import located, mapping, numbers, read_yaml, rows_from, sources_from
-from emulator_core import DataSet, InputError, Sources
+from bcm_likelihood.settings import (
+    located,
+    map3_range_from,
+    mapping,
+    numbers,
+    read_yaml,
+    rows_from,
+    sources_from,
+)
+from bcm_likelihood.survey import Survey
+from emulator_core import DataSet, InputError, LensingModel, Sources
 from emulator_core.archive import map_array
 from emulator_core.arrays import Floats, as_floats
 from emulator_core.datasets import fits_files, sacc_files
@@ -18,13 +28,16 @@ from emulator_core.datasets.labelled import labelled_values
 from emulator_core.datasets.rows import STATISTICS
 from emulator_core.datasets.survey_files import Measurement, is_fits, is_sacc, open_fits
 from emulator_core.datasets.text import read_text_table
+from emulator_core.files import user_path
 
 DataSource = str | os.PathLike[str] | Mapping[str, Any] | DataSet
 
 _SETTINGS = (
     *("files", "values", "value_column", "statistic", "columns", "sources", *STATISTICS),
     *("covariance", "extra_covariance", "n_mocks", "nside", "bins_per_decade", "map3_range"),
+    *("map3_nside", "analytic"),
 )
+_NEEDED = ("area_deg2", "galaxies_per_arcmin2", "sigma_e_per_component")
 
 
 def _array(path: Path) -> Floats:
@@ -45,6 +58,10 @@ def _paths(folder: Path, given: Any) -> list[Path]:
     ]
 
 
+def _has_map3(measurement: Measurement) -> bool:
+    return any(row.statistic == "map3" for row in measurement.rows)
+
+
 def _from_file(path: Path, settings: dict[str, Any]) -> Measurement:
     if not is_fits(path):
         return DataSet.load(path).measurement()
@@ -58,14 +75,11 @@ def _from_file(path: Path, settings: dict[str, Any]) -> Measurement:
         if is_sacc(extensions):
             return sacc_files.read_measurement(path, per_decade)
         measurement = fits_files.read_measurement(extensions, per_decade)
-    if (
-        any(row.statistic == "map3" for row in measurement.rows)
-        and settings.get("map3_range") != "complete"
-    ):
+    if _has_map3(measurement) and "map3_range" not in settings:
         raise InputError(
-            f"{path} does not say which triangles its Map3 was integrated over. If it is the "
-            "complete integral, set 'map3_range: complete'. DES's own is not: it comes from a "
-            "limited range, which this package does not model, and is up to 5 times smaller."
+            f"{path} does not say which triangles its Map3 was summed over, which changes it up to "
+            "5 times. Set map3_range to the binning of its three-point function, for DES Y3 "
+            "{min: 0.5, max: 80, bins: 20, cut: 8}, or to 'complete' for the whole integral."
         )
     return measurement
 
@@ -99,10 +113,22 @@ def _one(name: str, candidates: list[Any]) -> Any:
     return stated[0] if stated else None
 
 
+def _analytic(given: Any, data: DataSet) -> Floats:
+    """The covariance that `bcm mock` would give the rows and sources of ``data``."""
+    stated = mapping(
+        "analytic", given, (*_NEEDED, "cosmology", "baryons", "systematics", "covariance")
+    )
+    if not stated.keys() >= set(_NEEDED):
+        raise InputError(f"An analytic covariance needs {', '.join(_NEEDED)}")
+    survey = replace(Survey.from_settings(stated), sources=data.sources, rows=data.rows)
+    model = LensingModel(**data.survey(), beyond_range="hold")
+    return survey.covariance(model, survey.area(), survey.noise())[0]
+
+
 def _covariance(
     folder: Path, settings: dict[str, Any], parts: list[Measurement]
 ) -> tuple[Floats, Any]:
-    """The sum of all covariances, and the number of mocks."""
+    """The sum of all covariances in files, and the number of mocks."""
     size = sum(len(part.rows) for part in parts)
     check_length(size)
 
@@ -111,6 +137,10 @@ def _covariance(
             symmetric_covariance(_array(x), size, str(x)) for x in _paths(folder, settings.get(key))
         ]
 
+    if "analytic" in settings:
+        if settings.keys() & {"covariance", "extra_covariance", "n_mocks"}:
+            raise InputError("analytic takes the place of covariance, extra_covariance and n_mocks")
+        return np.eye(size), None
     terms = read("covariance")
     if terms and "n_mocks" not in settings:
         raise InputError(
@@ -140,15 +170,22 @@ def _assemble(folder: Path, given: Mapping[str, Any]) -> DataSet:
         if table is None:
             raise InputError("The files hold no n(z); set sources: {file: ...}")
         sources = Sources(*table)
-    return DataSet(
+    nside = (
+        settings["nside"] if "nside" in settings else _one("nside", [[x.nside] for x in parts])[0]
+    )
+    own = _one("map3_range", [[x.map3_range] for x in parts if _has_map3(x)] or [[None]])[0]
+    data = DataSet(
         sources,
         tuple(row for part in parts for row in part.rows),
         np.concatenate([part.values for part in parts]),
         *_covariance(folder, settings, parts),
-        nside=settings["nside"]
-        if "nside" in settings
-        else _one("nside", [[x.nside] for x in parts])[0],
+        nside=nside,
+        map3_range=map3_range_from(settings["map3_range"]) if "map3_range" in settings else own,
+        map3_nside=settings.get("map3_nside", _one("map3_nside", [x.map3_nside for x in parts])),
     )
+    if "analytic" in settings:
+        return replace(data, covariance=_analytic(settings["analytic"], data))
+    return data
 
 
 def load_data(source: DataSource) -> DataSet:
@@ -162,7 +199,7 @@ def load_data(source: DataSource) -> DataSet:
         return _assemble(Path(), source)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"Expected the path of a data set or {EXAMPLE!r}, not {source!r:.60}")
-    path = Path(source).expanduser()
+    path = user_path(source)
     if path.suffix.lower() in (".yaml", ".yml"):
         return _assemble(path.parent, read_yaml(path))
     return _assemble(Path(), {"files": path}) if is_fits(path) else DataSet.load(source)

@@ -12,10 +12,20 @@ from emulator_core.archive import shipped
 from emulator_core.arrays import Floats, finite_floats
 from emulator_core.cosmology.amplitude import AMPLITUDES, cosmology_from
 from emulator_core.datasets.dataset import EXAMPLE
-from emulator_core.datasets.rows import CORRELATIONS, MAX_ANGULAR_BINS, STATISTICS, Row, all_rows
+from emulator_core.datasets.rows import (
+    CORRELATIONS,
+    MAX_ANGULAR_BINS,
+    STATISTICS,
+    Edges,
+    Row,
+    all_rows,
+    side_edges,
+)
 from emulator_core.errors import InputError, refuse_unknown
+from emulator_core.files import user_path
 
 _MAX_BYTES = 2**20
+_ANGLE_BINS = 40
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -57,7 +67,7 @@ def number(name: str, given: Any) -> float:
 
 def located(folder: Path, name: Any) -> Path:
     """The file ``name``, relative to ``folder`` unless it is absolute."""
-    return folder / Path(str(name)).expanduser()
+    return folder / user_path(name)
 
 
 def _complete(name: str, given: Any, known: tuple[str, ...]) -> list[float]:
@@ -84,10 +94,35 @@ def sources_from(given: Any, folder: Path) -> Sources:
 def _scales(name: str, given: Any) -> Floats | None:
     if name not in CORRELATIONS or not isinstance(given, Mapping):
         return None if given is None else numbers(name, given)
+    return _logarithmic(name, given)
+
+
+def _logarithmic(name: str, given: Any) -> Floats:
     low, high, count = _complete(name, given, ("min", "max", "bins"))
     if count % 1 or count > MAX_ANGULAR_BINS:
         raise InputError(f"{name}: bins must be a whole number up to {MAX_ANGULAR_BINS}")
     return np.geomspace(low, high, int(count) + 1)
+
+
+def map3_range_from(given: Any) -> Edges | None:
+    """From "complete", a list of edges, or logarithmic bins {min, max, bins} in arcmin.
+
+    ``cut`` keeps those that start at or above it, and ``angle_bins`` is checked to be fine.
+    """
+    if given is None or given == "complete":
+        return None
+    if not isinstance(given, Mapping):
+        return side_edges(numbers("map3_range, unless it is 'complete',", given))
+    stated = mapping("map3_range", given, ("min", "max", "bins", "cut", "angle_bins"))
+    cut, angles = (
+        number(x, stated.pop(x, y)) for x, y in [("cut", 0), ("angle_bins", _ANGLE_BINS)]
+    )
+    if angles < _ANGLE_BINS:
+        raise InputError(
+            f"map3_range models the angle as continuous, so give it {_ANGLE_BINS} or more bins"
+        )
+    edges = _logarithmic("map3_range", stated)
+    return side_edges(edges[edges >= cut * (1 - 1e-9)])
 
 
 def rows_from(settings: Mapping[str, Any], n_bins: int) -> tuple[Row, ...]:

@@ -125,6 +125,8 @@ def measure_sky(given: dict[str, Any], folder: Path, work: Path) -> DataSet:
             raise InputError(f"The settings need {' or '.join(needed)}")
     if "area_deg2" in given or not isinstance(own["pixel_window"], bool):
         raise InputError("The area comes from the maps, and pixel_window is true or false")
+    if given.get("map3_range", "complete") != "complete":
+        raise InputError("Maps give the complete Map3, so leave out map3_range")
     check_length(len(survey.rows))
     sets = {x: _realisations(x, own, survey, folder) for x in _OWN[:2] if x in own}
     if "mocks" in sets:

@@ -8,6 +8,7 @@ import numpy as np
 
 from bcm_likelihood.settings import (
     example_settings,
+    map3_range_from,
     numbers,
     point_from,
     point_settings,
@@ -66,7 +67,10 @@ class Survey:
 
     def model(self, nside: int | None = None) -> LensingModel:
         """The survey's model, for maps of ``nside`` if that is given."""
-        return LensingModel(self.sources, rows=self.rows, nside=nside, **self.model_options())
+        edges = map3_range_from(self.settings.get("map3_range"))
+        return LensingModel(
+            self.sources, rows=self.rows, nside=nside, map3_range=edges, **self.model_options()
+        )
 
     def _positive(self, name: str, per_bin: bool = True) -> Floats:
         values = numbers(name, self.settings.get(name))
@@ -74,6 +78,10 @@ class Survey:
             each = ", or one for each source bin" * per_bin
             raise InputError(f"{name} must be a positive number{each}")
         return values
+
+    def area(self) -> float:
+        """In deg^2."""
+        return float(self._positive("area_deg2", per_bin=False))
 
     def noise(self) -> Floats:
         """sigma_e^2 / n of each source bin, in arcmin^2."""
@@ -94,6 +102,10 @@ class Survey:
         """The analytic covariance over ``area`` in deg^2, and what it includes."""
         kind = str(self.settings["covariance"]).lower()
         refuse_unknown([kind], _COVARIANCE_NOTES, "covariance")
+        if model.map3_range:
+            raise InputError(
+                "The analytic covariance is that of the complete Map3, with no map3_range"
+            )
         field = self.spectrum(model), area, noise
         matrix = gaussian_covariance(self.rows, *field)
         if kind == "full":
@@ -105,9 +117,9 @@ class Survey:
     def mock(self) -> DataSet:
         """The noise-free prediction, with an analytic covariance."""
         check_length(len(self.rows))
-        area, model = float(self._positive("area_deg2", per_bin=False)), self.model()
+        model = self.model()
         prediction = model.predict(*self.point)
-        covariance, terms = self.covariance(model, area, self.noise())
+        covariance, terms = self.covariance(model, self.area(), self.noise())
         notes = {
             "values": "Mock: the model's prediction without noise.",
             "response": prediction.response,

@@ -15,6 +15,8 @@ covariance: full
 xi_kappa: {min: 1, max: 100, bins: 15}  # logarithmic bins, or a list of edges
 map2: [2, 4, 8, 16, 32]
 map3: [2, 4, 8, 16, 32]
+# For `bcm predict`, the bins of a three-point function, as in {min: 0.5, max: 80, bins: 20, cut: 8}.
+map3_range: complete
 
 # D3A of the paper's Table 1, with massless neutrinos. S8 or A_s may replace sigma8.
 cosmology: {Omega_m: 0.306, Omega_b: 0.0486, sigma8: 0.807, h: 0.681, n_s: 0.967, m_nu: 0}

@@ -1,6 +1,7 @@
 """The container of all our files: plain arrays and a JSON header in one ``.npz``."""
 
 import json
+import os
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -11,6 +12,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from platformdirs import user_cache_dir
 
 from emulator_core.errors import InputError
 from emulator_core.files import replacing
@@ -27,6 +29,11 @@ def shipped(name: str) -> Path:
 def shipped_example(name: str) -> Path:
     """The path of an example configuration."""
     return Path(str(files("bcm_data.examples") / name))
+
+
+def cache_folder() -> Path:
+    """BCM_CACHE_DIR, or else the user's cache."""
+    return Path(os.environ.get("BCM_CACHE_DIR") or user_cache_dir("bcm-likelihood"))
 
 
 def write_archive(

@@ -1,5 +1,7 @@
 """Writing files so that a reader never meets half of one."""
 
+import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +9,17 @@ from pathlib import Path
 from typing import BinaryIO
 
 from emulator_core.errors import InputError
+
+
+def user_path(name: object) -> Path:
+    """A path as users write it, with ~ and ${VARIABLE} filled in."""
+
+    def value(variable: re.Match[str]) -> str:
+        if not os.environ.get(variable[1]):
+            raise InputError(f"Set the environment variable {variable[1]}, which {name} needs")
+        return os.environ[variable[1]]
+
+    return Path(re.sub(r"\$\{(\w+)\}", value, str(name))).expanduser()
 
 
 def prepare_output(path: Path, *, force: bool) -> Path:

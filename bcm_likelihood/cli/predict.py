@@ -16,11 +16,14 @@ def main(config: Path, output: Path | None, force: bool) -> None:
     if output is not None:
         prepare_output(output, force=force)
     survey = Survey.from_settings(read_yaml(config), config.parent)
-    prediction = survey.model().predict(*survey.point)
+    model = survey.model()
+    prediction = model.predict(*survey.point)
     values, origin = np.asarray(prediction.vector), f"response: {prediction.response or 'none'}"
     if output is not None and is_fits(output):
         nz = survey.sources.z, survey.sources.nz
-        sacc_files.write_measurement(output, Measurement(survey.rows, values), nz, origin)
+        sacc_files.write_measurement(
+            output, Measurement(survey.rows, values, map3_range=model.map3_range), nz, origin
+        )
         return
     lines = [f"# {origin!a}", "# statistic bins scales[arcmin] value"]
     for row, value in zip(survey.rows, values, strict=True):

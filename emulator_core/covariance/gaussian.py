@@ -21,7 +21,7 @@ from emulator_core.arrays import Floats
 from emulator_core.datasets.rows import CORRELATIONS, Row
 from emulator_core.lensing.filters import ARCMIN, Filter, aperture_filter, second_order_filters
 from emulator_core.lensing.second_order import spectrum_nodes
-from emulator_core.lensing.triangle_grid import Resolution, TriangleGrid
+from emulator_core.lensing.triangle_grid import Resolution, Span, TriangleGrid
 
 #: C_ell between two source bins, counted from 1.
 Spectrum = Callable[[Floats, tuple[int, int]], Floats]
@@ -88,7 +88,7 @@ def _pair_numbers(count: int) -> NDArray[np.intp]:
 
 def _third_order(rows: Sequence[Row], spectrum: Spectrum, noise: Floats) -> Floats:
     triples = [row.scales for row in rows]
-    sides, measure = TriangleGrid.covering(triples, _TRIANGLES, accuracy=2).triangles()
+    sides, measure = TriangleGrid.spanning(Span.of(triples, 2), _TRIANGLES, accuracy=2).triangles()
     radii, radius = np.unique(triples, return_inverse=True)
     radius, source = radius.reshape(-1, 3), np.array([row.bins for row in rows]) - 1
 

@@ -17,7 +17,9 @@ STATISTICS = dict.fromkeys(CORRELATIONS, (2, 2)) | {"map2": (2, 1), "map3": (3, 
 
 #: In arcmin.
 SMALLEST_SCALE, LARGEST_SCALE = 0.05, 1200.0
-MAX_ROWS, MAX_RADII, MAX_ANGULAR_BINS = 500_000, 30, 2000
+MAX_ROWS, MAX_RADII, MAX_ANGULAR_BINS, MAX_SIDE_BINS = 500_000, 30, 2000, 500
+
+Edges = tuple[float, ...]
 
 
 class Row(NamedTuple):
@@ -45,6 +47,19 @@ class Row(NamedTuple):
 def mean_separation(low: Any, high: Any) -> Any:
     """The mean of theta over the area of an angular bin."""
     return 2 / 3 * (high**3 - low**3) / (high**2 - low**2)
+
+
+def side_edges(given: Any) -> Edges | None:
+    """A ``map3_range``, checked."""
+    if given is None:
+        return None
+    edges = ascending("The edges of map3_range", given)
+    if not 1 < edges.size <= MAX_SIDE_BINS + 1 or edges[0] <= 0 or max(edges[1:] / edges[:-1]) > 3:
+        raise InputError(
+            f"map3_range takes the edges, above 0, of 1 to {MAX_SIDE_BINS} bins of the sides, each "
+            "at most 3 times the last; it needs the binning, and not only the two ends"
+        )
+    return tuple(edges.tolist())
 
 
 def _radii(name: str, values: Any) -> list[float]:

@@ -1,5 +1,6 @@
 """SACC files. It has no standard names for aperture moments, so those two are our own."""
 
+import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 
 from emulator_core.arrays import Floats
 from emulator_core.datasets.rows import CORRELATIONS, Row, mean_separation
-from emulator_core.datasets.survey_files import Measurement, Table, edges_around
+from emulator_core.datasets.survey_files import MAP3_ESTIMATOR, Measurement, Table, edges_around
 from emulator_core.errors import InputError, refuse_unknown
 from emulator_core.files import replacing_path
 from emulator_core.optional import require
@@ -23,12 +24,12 @@ _TYPES = {
 }
 _STATISTICS = {theirs: ours for ours, theirs in _TYPES.items()}
 _RADII = {"map2": ("theta",), "map3": ("theta1", "theta2", "theta3")}
-_VERSION = 1
+_VERSION = 2
 
 
 def _load(path: Path) -> Any:
     content = require("sacc", "files").Sacc.load_fits(str(path))
-    if content.metadata.get("bcm_version", _VERSION) != _VERSION:
+    if content.metadata.get("bcm_version", 1) > _VERSION:
         raise InputError("it was written by a later release; upgrade bcm-likelihood")
     return content
 
@@ -83,9 +84,20 @@ def read_measurement(path: Path, bins_per_decade: float | None) -> Measurement:
     covariance: Floats | None = None
     if content.has_covariance():
         covariance = content.covariance.dense[np.ix_(index, index)]
-    n_mocks, nside = (content.metadata.get(name) for name in ("n_mocks", "nside"))
+    n_mocks, nside, edges, map3_nside = map(
+        content.metadata.get, ("n_mocks", "nside", *MAP3_ESTIMATOR)
+    )
     nz = _table(content, names)
-    return Measurement(tuple(rows), content.mean[index], covariance, n_mocks, nz, nside)
+    return Measurement(
+        tuple(rows),
+        content.mean[index],
+        covariance,
+        n_mocks,
+        nz,
+        nside,
+        edges and tuple(json.loads(edges)),
+        map3_nside,
+    )
 
 
 def write_measurement(path: Path, measurement: Measurement, nz: Table, notes: str) -> None:
@@ -103,7 +115,14 @@ def write_measurement(path: Path, measurement: Measurement, nz: Table, notes: st
         content.add_data_point(_TYPES[row.statistic], tracers, value, **tags)
     if measurement.covariance is not None:
         content.add_covariance(measurement.covariance)
-    extras = {"n_mocks": measurement.n_mocks, "nside": measurement.nside, "notes": notes}
-    content.metadata = {"bcm_version": _VERSION} | {x: y for x, y in extras.items() if y}
+    extras: dict[str, Any] = {
+        "n_mocks": measurement.n_mocks,
+        "nside": measurement.nside,
+        "notes": notes,
+    }
+    extras["map3_range"] = measurement.map3_range and json.dumps(measurement.map3_range)
+    extras["map3_nside"] = measurement.map3_nside
+    extras["bcm_version"] = _VERSION if any(map(extras.get, MAP3_ESTIMATOR)) else 1
+    content.metadata = {x: y for x, y in extras.items() if y}
     with replacing_path(path) as scratch:
         content.save_fits(str(scratch))

@@ -9,12 +9,14 @@ import numpy as np
 
 from emulator_core.archive import MAX_BYTES
 from emulator_core.arrays import Floats
-from emulator_core.datasets.rows import Row, mean_separation
+from emulator_core.datasets.rows import Edges, Row, mean_separation
 from emulator_core.errors import InputError
 from emulator_core.optional import require
 
 #: z, and nz[bin, z].
 Table = tuple[Floats, Floats]
+#: Files that state these have format version 2, so that no earlier release overlooks them.
+MAP3_ESTIMATOR = ("map3_range", "map3_nside")
 
 
 class Measurement(NamedTuple):
@@ -26,6 +28,8 @@ class Measurement(NamedTuple):
     n_mocks: int | None = None
     nz: Table | None = None
     nside: int | None = None
+    map3_range: Edges | None = None
+    map3_nside: int | None = None
 
 
 def is_fits(path: Path) -> bool:

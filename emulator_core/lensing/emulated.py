@@ -40,7 +40,12 @@ def flat_point(
 
 def set_up(model: LensingModel) -> dict[str, Any]:
     """All but the rows and the response that a model's values depend on."""
-    return {"n(z)": model.sources.fingerprint(), "nside": model.nside}
+    edges = model.map3_range and [float(f"{x:.6g}") for x in model.map3_range]
+    return {
+        "n(z)": model.sources.fingerprint(),
+        "nside": [model.nside, model.map3_nside],
+        "map3_range": edges,
+    }
 
 
 def response_probe(model: LensingModel, cosmo: Cosmology, baryons: Baryons | None) -> list[float]:

@@ -16,7 +16,7 @@ from emulator_core.cosmology.background import comoving_distance
 from emulator_core.cosmology.bihalofit import check_large_scales
 from emulator_core.cosmology.epochs import check_redshift
 from emulator_core.cosmology.parameters import Cosmology
-from emulator_core.datasets.rows import STATISTICS, Row, all_rows, check_rows
+from emulator_core.datasets.rows import STATISTICS, Edges, Row, all_rows, check_rows, side_edges
 from emulator_core.datasets.sources import Sources
 from emulator_core.errors import InputError
 from emulator_core.execution import run_checked
@@ -60,17 +60,24 @@ class _Order(NamedTuple):
 
 
 def _plan(
-    rows: Sequence[Row], order: int, kernels: Kernels, accuracy: float, nside: int | None
+    rows: Sequence[Row],
+    order: int,
+    kernels: Kernels,
+    accuracy: float,
+    nside: int | None,
+    map3_range: Edges | None,
 ) -> _Order:
     # Limber's integrand is symmetric in the bins and the filter in the radii, each on its own.
-    keys = [(row.statistic, tuple(sorted(row.scales))) for row in rows]
+    # A limited range sets the first radius apart.
+    first = int(map3_range is not None)
+    keys = [(row.statistic, (*row.scales[:first], *sorted(row.scales[first:]))) for row in rows]
     scales = {key: index for index, key in enumerate(dict.fromkeys(keys))}
     bins, column = np.unique(np.sort([row.bins for row in rows]) - 1, axis=0, return_inverse=True)
     index = np.array([scales[key] for key in keys]) * len(bins) + column.ravel()
     if order == 2:
         second = SecondOrder(list(scales), accuracy, nside)
         return _Order(second, LineOfSight(kernels, second.refinement), bins, index)
-    third = ThirdOrder([radii for _, radii in scales], accuracy, nside)
+    third = ThirdOrder([radii for _, radii in scales], accuracy, nside, map3_range)
     return _Order(third, LineOfSight(kernels, accuracy), bins, index)
 
 
@@ -88,6 +95,9 @@ class LensingModel:
         map3: The aperture radii of Map3; all triples are predicted.
         rows: Exactly the values to predict, instead of the five options above.
         nside: For statistics measured on HEALPix maps, applies their pixel window.
+        map3_range: For Map3 summed from a shear three-point function, the edges of the bins of the
+            two sides at its vertex, whose radius is a row's first. None is the complete integral.
+        map3_nside: In place of ``nside`` for Map3.
         response: The source of S and R; see `load_response`.
         accuracy: A factor on the density of all nodes, from 0.5 to 4; 3 is converged.
         beyond_range: If over 1% of a bin's sources lie past the response's last redshift, "refuse"
@@ -109,6 +119,8 @@ class LensingModel:
         map3: Any = None,
         rows: Sequence[Row] | None = None,
         nside: int | None = None,
+        map3_range: Any = None,
+        map3_nside: int | None = None,
         response: ResponseSource = "halo",
         accuracy: float = 1.0,
         beyond_range: str = "refuse",
@@ -124,7 +136,8 @@ class LensingModel:
         if rows is not None and any(value is not None for value in scales.values()):
             raise InputError("Give either rows or the scales of the statistics, not both")
         self.sources, self.accuracy, self.response = sources, accuracy, load_response(response)
-        self.nside = nside
+        self.nside, self.map3_range = nside, side_edges(map3_range)
+        self.map3_nside = nside if map3_nside is None else map3_nside
         self.rows = all_rows(sources.n_bins, scales) if rows is None else tuple(rows)
         check_rows(self.rows, sources.n_bins)
 
@@ -137,7 +150,8 @@ class LensingModel:
                 order,
                 self._kernels,
                 accuracy,
-                nside,
+                self.map3_nside if order == 3 else nside,
+                self.map3_range,
             )
             for order in np.unique(orders).tolist()
         }

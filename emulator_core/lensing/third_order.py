@@ -11,7 +11,8 @@ from emulator_core.cosmology.bihalofit import bihalofit, leg
 from emulator_core.cosmology.epochs import Epochs
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.lensing.pixel_window import pixel_window
-from emulator_core.lensing.triangle_grid import Resolution, TriangleGrid, map3_filters
+from emulator_core.lensing.range_weights import range_span, range_weights
+from emulator_core.lensing.triangle_grid import Resolution, Span, TriangleGrid, map3_filters
 from emulator_core.numerics import matmul
 from emulator_core.responses.base import Point, Response
 
@@ -20,16 +21,26 @@ _FOR_R = Resolution(per_ln_ell=2.0, per_ln_u=1.5, above_corner=3, angles=2)
 
 
 class ThirdOrder:
-    """Map3 for every triple of radii, from one evaluation of B((ell + 1/2) / chi)."""
+    """Map3 for every triple of radii, from one evaluation of B((ell + 1/2) / chi).
+
+    With the ``edges`` of a three-point function's bins it is that estimator, and otherwise Eq. 22.
+    """
 
     def __init__(
-        self, radii: Sequence[tuple[float, ...]], accuracy: float, nside: int | None
+        self,
+        radii: Sequence[tuple[float, ...]],
+        accuracy: float,
+        nside: int | None,
+        edges: Sequence[float] | None,
     ) -> None:
-        fine, coarse = (TriangleGrid.covering(radii, x, accuracy) for x in (_FOR_B, _FOR_R))
+        span = Span.of(radii, accuracy) if edges is None else range_span(radii, edges, accuracy)
+        fine, coarse = (TriangleGrid.spanning(span, x, accuracy) for x in (_FOR_B, _FOR_R))
         sides, measure = fine.triangles()
-        self._weights = (
-            map3_filters(radii, sides) * measure * pixel_window(sides, nside).prod(axis=0)
-        )
+        if edges is None:
+            window = pixel_window(sides, nside).prod(axis=0)
+            self._weights = map3_filters(radii, sides) * measure * window
+        else:
+            self._weights = range_weights(radii, edges, nside, fine, span)
         # As [ell1, angle-independent u, angle], so that each distinct side is evaluated once.
         first, second, third = (sides + 0.5).reshape(3, len(fine.ln_ell), -1, len(fine.angle[0]), 1)
         self._sides = first[:, :1, :1], second, third[:, :, :1]

@@ -29,6 +29,24 @@ class Resolution(NamedTuple):
     angles: float
 
 
+class Span(NamedTuple):
+    """The range of ell1, and the smallest u."""
+
+    lowest: float
+    highest: float
+    squeezed: float
+
+    @classmethod
+    def of(cls, radii: Sequence[tuple[float, ...]], accuracy: float) -> Self:
+        """What Eq. 22 needs for the triples ``radii`` in arcmin; accuracy widens it."""
+        triples = np.sort(radii, axis=1) * ARCMIN
+        return cls(
+            0.2 / accuracy / np.sqrt((triples**2).sum(axis=1)).max(),
+            (4.9 + 0.4 * accuracy) / np.hypot(triples[:, 0], triples[:, 1]).min(),
+            0.06 / accuracy * (triples[:, 0] / triples[:, 2]).min(),
+        )
+
+
 class TriangleGrid(NamedTuple):
     """The axes of a product grid, each as nodes and weights."""
 
@@ -38,15 +56,9 @@ class TriangleGrid(NamedTuple):
     angle: Rule  # as a share of its range
 
     @classmethod
-    def covering(
-        cls, radii: Sequence[tuple[float, ...]], resolution: Resolution, accuracy: float
-    ) -> Self:
-        """A grid for the triples ``radii`` in arcmin. Accuracy widens it as well as refining it."""
-        triples = np.array(radii) * ARCMIN
-        lowest = 0.2 / accuracy / np.sqrt((triples**2).sum(axis=1)).max()
-        smallest = np.sort(triples, axis=1)
-        highest = (4.9 + 0.4 * accuracy) / np.hypot(smallest[:, 0], smallest[:, 1]).min()
-        ln_u = np.log(0.06 / accuracy * (smallest[:, 0] / smallest[:, 2]).min()), np.log(0.5)
+    def spanning(cls, span: Span, resolution: Resolution, accuracy: float) -> Self:
+        """A grid with ``accuracy`` times the nodes of ``resolution``."""
+        lowest, highest, ln_u = *span[:2], (np.log(span.squeezed), np.log(0.5))
 
         def count(density: float) -> int:
             return max(int(np.ceil(density * accuracy)), 2)

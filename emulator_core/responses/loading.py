@@ -6,9 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from platformdirs import user_cache_dir
-
-from emulator_core.archive import shipped
+from emulator_core.archive import cache_folder, shipped
 from emulator_core.emulator import bacco
 from emulator_core.errors import InputError
 from emulator_core.responses.base import CombinedResponse, Response
@@ -21,8 +19,8 @@ ResponseSource = str | os.PathLike[str] | Response | Mapping[str, Any]
 
 
 def bacco_folder() -> Path:
-    """Where `bcm fetch bacco` keeps its networks: in BCM_CACHE_DIR, or the user's cache."""
-    return Path(os.environ.get("BCM_CACHE_DIR") or user_cache_dir("bcm-likelihood")) / "bacco"
+    """Where `bcm fetch bacco` keeps its networks."""
+    return cache_folder() / "bacco"
 
 
 def has_bacco() -> bool:
