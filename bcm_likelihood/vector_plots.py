@@ -136,5 +136,6 @@ def biases(shifts: Mapping[str, Mapping[str, tuple[float, float, float]]]) -> An
         axis.plot(best, list(shifts), "*", color="C1", markersize=10, zorder=3, label="best fit")
         axis.axvline(0, color="black", linewidth=0.5)
         axis.set(xlabel=f"{name} - truth")
+        axis.locator_params("x", nbins=5)
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     return figure

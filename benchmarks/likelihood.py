@@ -7,6 +7,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable
 from itertools import combinations_with_replacement
+from typing import Any
 
 import numpy as np
 
@@ -26,8 +27,8 @@ print(f"Start-up to the first value: {{time.perf_counter() - start:.1f}} s, {{pe
 """
 
 
-def fastnc_map3(sources: Sources, matter: MatterSpectra) -> Callable[[], np.ndarray]:
-    """A function that does what fastnc repeats for each cosmology, given the linear spectrum."""
+def fastnc_bispectrum(sources: Sources, matter: MatterSpectra, multipoles: int) -> tuple[Any, Any]:
+    """The module fastnc, and a function that makes its bispectrum from the linear spectrum."""
     vars(np)["trapz"] = np.trapezoid  # fastnc uses the name that NumPy 2.4 removed.
     import fastnc
     from astropy.cosmology import wCDM
@@ -36,7 +37,24 @@ def fastnc_map3(sources: Sources, matter: MatterSpectra) -> Callable[[], np.ndar
     background = wCDM(H0=100 * cosmo.h, Om0=cosmo.Omega_m, Ode0=1 - cosmo.Omega_m)
     k, z = np.geomspace(1e-4, 1e3, 1000), np.linspace(0, 5, 100)
     power, growth = matter.linear_power(k, 0), matter.growth(z)
-    bispectrum = fastnc.bispectrum.BispectrumHalofit({"Lmax": 30})
+    bispectrum = fastnc.bispectrum.BispectrumHalofit({"Lmax": multipoles})
+
+    def prepared() -> Any:
+        bispectrum.set_cosmology(background, ns=cosmo.n_s, sigma8=cosmo.sigma8)
+        bispectrum.set_pklin(k, power)
+        bispectrum.set_lgr(z, growth)
+        bispectrum.set_source_distribution([sources.z[1:]], [sources.nz[0, 1:]])
+        bispectrum.compute_kernel()
+        bispectrum.interpolate()
+        bispectrum.decompose()
+        return bispectrum
+
+    return fastnc, prepared
+
+
+def fastnc_map3(sources: Sources, matter: MatterSpectra) -> Callable[[], np.ndarray]:
+    """A function that does what fastnc repeats for each cosmology, given the linear spectrum."""
+    fastnc, bispectrum = fastnc_bispectrum(sources, matter, 30)
     angles = (np.arange(40) + 0.5) * np.pi / 40
     sides = np.radians(np.geomspace(0.2, 300, 40) / 60)
     settings = {"Lmax": 30, "Mmax": 30, "t1": sides, "phi": angles, "projection": "cent"}
@@ -47,14 +65,7 @@ def fastnc_map3(sources: Sources, matter: MatterSpectra) -> Callable[[], np.ndar
         by_shape[second / first, third / first].append(first)
 
     def map3() -> np.ndarray:
-        bispectrum.set_cosmology(background, ns=cosmo.n_s, sigma8=cosmo.sigma8)
-        bispectrum.set_pklin(k, power)
-        bispectrum.set_lgr(z, growth)
-        bispectrum.set_source_distribution([sources.z[1:]], [sources.nz[0, 1:]])
-        bispectrum.compute_kernel()
-        bispectrum.interpolate()
-        bispectrum.decompose()
-        correlation.set_bispectrum(bispectrum)
+        correlation.set_bispectrum(bispectrum())
         correlation.compute()
         values = {}
         for (k2, k3), radii in by_shape.items():

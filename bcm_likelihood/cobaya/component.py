@@ -60,6 +60,8 @@ class Component(Theory):
         bounds = model.prior.bounds()
         wide = model.prior.bounds(confidence=_CONFIDENCE)
         ends = np.where(np.isfinite(bounds), bounds, wide).tolist() if len(bounds) else []
+        # Cobaya adds the width to the lower end, which can overshoot the upper by a rounding error.
+        ends = [[float(f"{x:.14g}") for x in pair] for pair in ends]
         feeds = model.parameterization.sampled_input_dependence()
         axes = [
             pair if names & {name, *feeds[name]} else [np.mean(pair)]

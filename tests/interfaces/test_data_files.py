@@ -34,12 +34,12 @@ def test_des_shear_with_its_scale_cuts():
     assert -2 * likelihood.log_likelihood(cosmo, None, systematics) < 227 + 3 * np.sqrt(2 * 227)
 
 
-def test_des_map3_must_be_declared_complete():
+def test_des_map3_must_state_its_range():
     files = {
         "files": reference("des_y3/map3.fits"),
         "sources": {"file": reference("des_y3/xipm.fits")},
     }
-    with pytest.raises(InputError, match="map3_range: complete"):
+    with pytest.raises(InputError, match="Set map3_range to the binning"):
         load_data(files)
     data = load_data(files | {"map3_range": "complete"})
     table = np.loadtxt(reference("des_y3/map3_table.txt"))
