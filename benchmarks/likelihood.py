@@ -27,7 +27,9 @@ print(f"Start-up to the first value: {{time.perf_counter() - start:.1f}} s, {{pe
 """
 
 
-def fastnc_bispectrum(sources: Sources, matter: MatterSpectra, multipoles: int) -> tuple[Any, Any]:
+def fastnc_bispectrum(
+    sources: Sources, matter: MatterSpectra, settings: dict[str, int], shift: float = 0.0
+) -> tuple[Any, Any]:
     """The module fastnc, and a function that makes its bispectrum from the linear spectrum."""
     vars(np)["trapz"] = np.trapezoid  # fastnc uses the name that NumPy 2.4 removed.
     import fastnc
@@ -37,7 +39,7 @@ def fastnc_bispectrum(sources: Sources, matter: MatterSpectra, multipoles: int) 
     background = wCDM(H0=100 * cosmo.h, Om0=cosmo.Omega_m, Ode0=1 - cosmo.Omega_m)
     k, z = np.geomspace(1e-4, 1e3, 1000), np.linspace(0, 5, 100)
     power, growth = matter.linear_power(k, 0), matter.growth(z)
-    bispectrum = fastnc.bispectrum.BispectrumHalofit({"Lmax": multipoles})
+    bispectrum = fastnc.bispectrum.BispectrumHalofit(settings)
 
     def prepared() -> Any:
         bispectrum.set_cosmology(background, ns=cosmo.n_s, sigma8=cosmo.sigma8)
@@ -45,7 +47,7 @@ def fastnc_bispectrum(sources: Sources, matter: MatterSpectra, multipoles: int) 
         bispectrum.set_lgr(z, growth)
         bispectrum.set_source_distribution([sources.z[1:]], [sources.nz[0, 1:]])
         bispectrum.compute_kernel()
-        bispectrum.interpolate()
+        bispectrum.interpolate(l_shift=shift)
         bispectrum.decompose()
         return bispectrum
 
@@ -54,7 +56,7 @@ def fastnc_bispectrum(sources: Sources, matter: MatterSpectra, multipoles: int) 
 
 def fastnc_map3(sources: Sources, matter: MatterSpectra) -> Callable[[], np.ndarray]:
     """A function that does what fastnc repeats for each cosmology, given the linear spectrum."""
-    fastnc, bispectrum = fastnc_bispectrum(sources, matter, 30)
+    fastnc, bispectrum = fastnc_bispectrum(sources, matter, {"Lmax": 30})
     angles = (np.arange(40) + 0.5) * np.pi / 40
     sides = np.radians(np.geomspace(0.2, 300, 40) / 60)
     settings = {"Lmax": 30, "Mmax": 30, "t1": sides, "phi": angles, "projection": "cent"}

@@ -17,16 +17,18 @@ from emulator_core.datasets.rows import all_rows, mean_separation
 EDGES, RADII = np.geomspace(0.5, 80, 21)[11:], (7.0, 14.0, 25.0, 40.0)
 
 
-def through_fastnc(sources: Sources, cosmo: Cosmology, multipoles: int) -> np.ndarray:
+def through_fastnc(sources: Sources, cosmo: Cosmology, refinement: int) -> np.ndarray:
     """Map3 at `RADII`, then at (14, 7, 7), from the bin-averaged function on DES Y3's bins."""
-    fastnc, bispectrum = fastnc_bispectrum(sources, MatterSpectra(cosmo), multipoles)
+    sizes = {"nrbin": 35, "nubin": 35, "nvbin": 25, "nellbin": 100, "npsibin": 80, "nmubin": 50}
+    tables = {name: refinement * size for name, size in sizes.items()} | {"Lmax": 50}
+    fastnc, bispectrum = fastnc_bispectrum(sources, MatterSpectra(cosmo), tables, shift=0.5)
     summed = treecorr.GGGCorrelation(
         min_sep=EDGES[0], max_sep=EDGES[-1], nbins=len(EDGES) - 1, nphi_bins=100, bin_type="LogSAS"
     )
     # Each bin is averaged over three rings, in the projection that TreeCorr's multipoles have.
     rings = np.geomspace(EDGES[0], EDGES[-1], 6 * len(EDGES) - 5)[1::2]
     settings = {"t1": np.radians(rings / 60), "phi": summed.phi1d, "projection": "x", "nfft": 300}
-    settings |= {"Lmax": multipoles, "Mmax": 30, "cache": False}
+    settings |= {"Lmax": 50, "Mmax": 20, "cache": False}
     function = fastnc.fastnc.FastNaturalComponents(settings, verbose=False)
     function.set_bispectrum(bispectrum())
     function.compute()
@@ -53,10 +55,10 @@ def main() -> None:
     sources, triples = euclid.data.sources, [(x, x, x) for x in RADII] + [(14.0, 7.0, 7.0)]
     rows = [Row("map3", (1, 1, 1), x) for x in triples]
     ours = LensingModel(sources, rows=rows, map3_range=EDGES).predict(cosmo).vector
-    for multipoles in (30, 60, 120):
-        start, theirs = time.perf_counter(), through_fastnc(sources, cosmo, multipoles)
+    for refinement in (2, 3):
+        start, theirs = time.perf_counter(), through_fastnc(sources, cosmo, refinement)
         print(
-            f"fastnc to multipole {multipoles}, {time.perf_counter() - start:.0f} s:",
+            f"fastnc, tables x {refinement}, {time.perf_counter() - start:.0f} s:",
             theirs.tolist(),
         )
         print("  ours over that:", (ours / theirs).round(4))

@@ -73,11 +73,9 @@ def test_the_three_interfaces_agree(tmp_path, name):
 
 @pytest.mark.usefixtures("des")
 def test_the_analytic_covariance_has_the_variances_of_the_mocks():
-    analytic = read_run(EXAMPLES / "des_y3_all_scales.yaml").likelihood.data
     cuts = {"xi_plus": [7.9, None], "xi_minus": [7.9, None]}
-    ours, mocks = (
-        x.select(scale_cuts=cuts) for x in (analytic, load_data(EXAMPLES / "des_y3_xipm_data.yaml"))
-    )
+    both = EXAMPLES / "des_y3_xipm_data.yaml", reference("des_y3/xipm.fits")
+    ours, mocks = (load_data(x).select(scale_cuts=cuts) for x in both)
     ratios = np.diag(ours.covariance) / np.diag(mocks.covariance)
     assert abs(np.mean(ratios) - 1) < 0.05
     assert np.std(ratios) < 0.12
@@ -85,7 +83,10 @@ def test_the_analytic_covariance_has_the_variances_of_the_mocks():
 
 @pytest.mark.usefixtures("des")
 def test_a_joint_data_set_needs_the_joint_covariance(tmp_path):
-    parts = [load_data(EXAMPLES / f"des_y3_{x}_data.yaml") for x in ("xipm", "map3")]
+    parts = [
+        load_data(reference("des_y3/xipm.fits")),
+        load_data(EXAMPLES / "des_y3_map3_data.yaml"),
+    ]
     both = {"files": ["${DES_Y3_DIR}/xipm.fits", "${DES_Y3_DIR}/map3.fits"], "map3_nside": 1024}
     both["map3_range"] = DES_EDGES.tolist()
     with pytest.raises(InputError, match="covers all 480 values together"):
