@@ -128,13 +128,18 @@ class Likelihood:
 
         Outside the model's range this raises `OutOfRangeError`; under jit, grad or vmap it is -inf.
         """
-        return self.score(self.model.predict(cosmo, baryons, systematics))
+        return self.of_chi2(self.chi2(cosmo, baryons, systematics))
 
     def chi2(
         self, cosmo: Cosmology, baryons: Baryons | None, systematics: Systematics | None = None
     ) -> Array:
         """chi^2 (Eq. 28), with the theory's error in the covariance."""
-        return self.distance(self.model.predict(cosmo, baryons, systematics))
+        point = cosmo, baryons, systematics
+        # Traced as one piece, it stays in float64 throughout and its gradient takes one pass.
+        return run(self._chi2, *point) if is_traced(point) else self._chi2(*point)
+
+    def _chi2(self, *point: Any) -> Array:
+        return self.distance(self.model.predict(*point))
 
     def score(self, prediction: Prediction) -> Array:
         """ln L of a prediction for the rows in use."""

@@ -32,7 +32,7 @@ def times(count: int) -> list[float]:
     box = HaloBox.of(particles, haloes, COSMO, 0)
     seconds = [time.perf_counter() - start, harness.seconds(lambda: box.baryonified(FIDUCIAL), 2)]
     for painting in map(Painting, ("cic", "tsc")):
-        seconds.append(harness.seconds(lambda: painting.paint(particles, 256, 1, 0.0), 2))  # noqa: B023
+        seconds.append(harness.seconds(lambda: painting.paint(particles, 256, 1, 0.0), 2))
     return [round(1e9 * x / count) for x in seconds]
 
 

@@ -9,20 +9,17 @@ from pathlib import Path
 import numpy as np
 from cobaya import get_model
 from cobaya.yaml import yaml_load_file
-from scipy.special import ndtr
 
 from bcm_likelihood import Likelihood
 from bcm_likelihood.cli.main import main as bcm
-from emulator_core import Baryons, DataSet, LensingModel, Sources, Systematics, cosmology_from
+from emulator_core import Baryons, DataSet, LensingModel, Systematics, cosmology_from
 
 SLOW = {"Omega_m": 0.306, "Omega_b": 0.0486, "S8": 0.815}
 
 
 def five_bins(single: Likelihood) -> Likelihood:
     """Euclid's sources in five equal bins, with xi+-, Map2 and every Map3."""
-    z, nz = single.data.sources.z, single.data.sources.nz[0]
-    edges = np.interp(np.linspace(0, 1, 6), np.cumsum(nz) / nz.sum(), z)
-    sources = Sources(z, nz * np.diff(ndtr((edges[:, None] - z) / (0.05 * (1 + z))), axis=0))
+    sources = harness.binned(single.data.sources, 5)
     angles, radii = np.geomspace(1, 100, 16), [2, 4, 8, 16, 32]
     model = LensingModel(sources, xi_plus=angles, xi_minus=angles, map2=radii, map3=radii)
     values = model.predict(*next(harness.points())).vector

@@ -1,6 +1,7 @@
 """What the benchmarks share. Import it first: it pins the process to one core."""
 
 import os
+import resource
 import time
 from collections.abc import Callable, Iterator
 from itertools import cycle
@@ -8,8 +9,9 @@ from itertools import cycle
 os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 
 import numpy as np
+from scipy.special import ndtr
 
-from emulator_core import Baryons, Cosmology
+from emulator_core import Baryons, Cosmology, Sources
 
 COSMOLOGY = {"Omega_m": 0.306, "Omega_b": 0.0486, "sigma8": 0.807, "h": 0.681, "n_s": 0.967}
 BARYONS = {"log_mc": 14, "log_m1": 11, "log_beta": -0.35, "log_eta": -0.35, "log_theta_inn": -1}
@@ -24,6 +26,18 @@ def seconds(function: Callable[[], object], repeats: int) -> float:
         function()
         times.append(time.perf_counter() - start)
     return float(np.median(times))
+
+
+def peak_megabytes() -> float:
+    """The most memory that this process has held."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def binned(sources: Sources, count: int) -> Sources:
+    """One bin split into ``count`` equal ones by photometric redshift."""
+    z, nz = sources.z, sources.nz[0]
+    edges = np.interp(np.linspace(0, 1, count + 1), np.cumsum(nz) / nz.sum(), z)
+    return Sources(z, nz * np.diff(ndtr((edges[:, None] - z) / (0.05 * (1 + z))), axis=0))
 
 
 def scattered(centre: dict[str, float]) -> Iterator[dict[str, float]]:

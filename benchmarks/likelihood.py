@@ -2,8 +2,10 @@
 
 import harness  # isort: skip
 
+import os
 import subprocess
 import sys
+import tempfile
 from collections import defaultdict
 from collections.abc import Callable
 from itertools import combinations_with_replacement
@@ -16,14 +18,14 @@ from emulator_core import Baryons, Cosmology, LensingModel, MatterSpectra, Sourc
 
 RADII = (2, 4, 8, 16, 32)
 START_UP = f"""
-import resource, time
+import resource, sys, time
 start = time.perf_counter()
 from bcm_likelihood import Likelihood
 from emulator_core import Baryons, Cosmology
 likelihood = Likelihood.from_file("euclid_dr1")
 likelihood.log_likelihood(Cosmology(**{harness.COSMOLOGY}), Baryons(**{harness.BARYONS}))
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-print(f"Start-up to the first value: {{time.perf_counter() - start:.1f}} s, {{peak:.0f}} MB")
+print(f"{{sys.argv[1]}} start: {{time.perf_counter() - start:.1f}} s, {{peak:.0f}} MB")
 """
 
 
@@ -80,7 +82,10 @@ def fastnc_map3(sources: Sources, matter: MatterSpectra) -> Callable[[], np.ndar
 
 def main() -> None:
     """Print the times and their ratios."""
-    subprocess.run([sys.executable, "-c", START_UP], check=True)
+    with tempfile.TemporaryDirectory() as empty:
+        for start in ("First", "Second"):
+            environment = os.environ | {"BCM_CACHE_DIR": empty}
+            subprocess.run([sys.executable, "-c", START_UP, start], check=True, env=environment)
     likelihood, points = Likelihood.from_file("euclid_dr1"), harness.points()
     cosmo, model = Cosmology(**harness.COSMOLOGY), likelihood.model
     stage, baryons = model.gravity(cosmo), harness.scattered(harness.BARYONS)

@@ -2,7 +2,6 @@
 
 import harness  # isort: skip
 
-import resource
 import sys
 import tempfile
 from functools import partial
@@ -23,11 +22,6 @@ def triangles(count: int) -> np.ndarray:
     return sides
 
 
-def peak_megabytes() -> float:
-    """The most memory that this process has held."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-
-
 def main() -> None:
     """Print the times and their ratios. The weights are random, in the released architecture."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -39,14 +33,14 @@ def main() -> None:
     point |= {"beta": baryons.log_beta, "eta": baryons.log_eta, "theta_inn": baryons.log_theta_inn}
 
     ours.bispectrum(*triangles(10**5), 1, cosmo, baryons)
-    before, sides = peak_megabytes(), triangles(10**7)
+    before, sides = harness.peak_megabytes(), triangles(10**7)
     result = ours.bispectrum(*sides, 1, cosmo, baryons)
-    extra = peak_megabytes() - before - (sides.nbytes + result.nbytes) / 2**20
+    extra = harness.peak_megabytes() - before - (sides.nbytes + result.nbytes) / 2**20
     print(f"1e7 triangles: {max(extra, 0):.0f} MB beyond their input and output")
 
     for count, repeats in [(10, 200), (10**3, 200), (10**5, 20)]:
         k1, k2, k3 = triangles(count)
-        peer = harness.seconds(lambda: np.asarray(theirs(k1=k1, k2=k2, k3=k3, **point)[1]), repeats)  # noqa: B023
+        peer = harness.seconds(lambda: np.asarray(theirs(k1=k1, k2=k2, k3=k3, **point)[1]), repeats)
         same, halo = (
             harness.seconds(partial(response.bispectrum, k1, k2, k3, 1, cosmo, baryons), repeats)
             for response in (ours, load_response("halo"))

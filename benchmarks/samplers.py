@@ -38,7 +38,7 @@ def main(folder: Path) -> None:
         ("vector", fast.likelihood.model.predict),
         ("ln L", fast.likelihood.log_likelihood),
     ]:
-        seconds = harness.seconds(lambda: [call(*point) for point in points], 50) / len(points)  # noqa: B023
+        seconds = harness.seconds(lambda: [call(*point) for point in points], 50) / len(points)
         print(f"The {name} takes {1e3 * seconds:.3f} ms")
 
     mcmc = {"mcmc": info["sampler"]["mcmc"] | {"Rminus1_stop": 0.01}}

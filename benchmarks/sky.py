@@ -3,9 +3,8 @@
 python benchmarks/sky.py [NSIDE] [--alone]
 """
 
-import harness  # noqa: F401  # isort: skip
+import harness  # isort: skip
 
-import resource
 import sys
 import time
 from itertools import combinations_with_replacement
@@ -45,7 +44,7 @@ def main() -> None:
     radii, start = RADII * 1024 / hp.get_nside(kappa), time.perf_counter()
     ours = aperture_moments(kappa, radii).vector
     seconds = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    peak = harness.peak_megabytes() * 2**20 / 1e9
     print(f"aperture_moments: {seconds:.2f} s; the process has held {peak:.1f} GB")
     if "--alone" not in sys.argv:
         start = time.perf_counter()

@@ -6,7 +6,9 @@ range and return NumPy arrays. Traced calls never raise, and return the host's p
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import jax
 import jax.numpy as jnp
@@ -14,12 +16,15 @@ import numpy as np
 
 from emulator_core.arrays import Array, as_floats, is_traced
 from emulator_core.checks import Checks
+from emulator_core.compile_cache import keeping_compilations
 from emulator_core.errors import InputError
 from emulator_core.float64 import in_float64
 
 Result = TypeVar("Result")
 
 _forked_from_jax = False
+#: The kinds of arguments that each function has been called with, and so is compiled for.
+_seen: WeakKeyDictionary[Any, set[Any]] = WeakKeyDictionary()
 
 
 def _note_fork() -> None:
@@ -59,7 +64,10 @@ def run(function: Callable[..., Result], *arguments: Any) -> Result:
 
     results: Sequence[Any]
     if not traced:
-        with jax.enable_x64(True), jax.core.eval_context():
+        is_new = structure not in (seen := _seen.setdefault(function, set()))
+        seen.add(structure)
+        first_time = keeping_compilations() if is_new else nullcontext()
+        with jax.enable_x64(True), jax.core.eval_context(), first_time:
             results = [np.asarray(result) for result in flat()]
     else:
         results = flat(*traced) if jax.enable_x64.value else in_float64(flat, *traced)

@@ -31,9 +31,9 @@ def prepare_output(path: Path, *, force: bool) -> Path:
 
 
 @contextmanager
-def replacing_path(path: Path) -> Iterator[Path]:
+def replacing_path(path: Path, suffix: str = "") -> Iterator[Path]:
     """Name a scratch file that takes the place of ``path`` once it is complete."""
-    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex}{suffix}")
     try:
         yield scratch
         scratch.replace(path)

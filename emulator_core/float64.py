@@ -72,8 +72,26 @@ def _split(arrays: Sequence[Any], free: Sequence[bool]) -> tuple[list[Any], list
     return [x for x, flag in pairs if not flag], [x for x, flag in pairs if flag]
 
 
+def _scalar_jvp(
+    arrays: Sequence[Any], tangents: Sequence[Any], free: Sequence[bool], function: Flat
+) -> tuple[Any, Any]:
+    """For one number, a single pass gives the value and its gradient."""
+
+    def with_gradient(*values: Any) -> list[Any]:
+        fixed, varied = _split(values, free)
+        value, backward = jax.vjp(_of_some(function, fixed, free), *varied)
+        return [*value, *backward([jnp.ones_like(value[0])])]
+
+    value, *gradient = in_float64(with_gradient, *arrays)
+    pairs = zip(gradient, _split(tangents, free)[1], strict=True)
+    return [value], [sum(jnp.sum(slope * tangent) for slope, tangent in pairs)]
+
+
 def _jvp(arrays: Sequence[Any], tangents: Sequence[Any], *, function: Flat) -> tuple[Any, Any]:
     free = [not isinstance(tangent, ad.Zero) for tangent in tangents]
+
+    if [(x.shape, _is_float(x)) for x in _shapes(*arrays, function=function)] == [((), True)]:
+        return _scalar_jvp(arrays, tangents, free, function)
 
     def push(*values: Any) -> Any:
         fixed, varied = _split(values[: len(free)], free)

@@ -38,6 +38,18 @@ def matmul(left: Array, right: Array) -> jax.Array:
     return jnp.matmul(left, right, precision="highest")
 
 
+@jax.custom_jvp
+def quotient(above: ArrayLike, below: ArrayLike) -> jax.Array:
+    """above / below. JAX's own derivative has a power of -2, which is slow on a CPU."""
+    return jnp.divide(above, below)
+
+
+@quotient.defjvp
+def _quotient_jvp(values: tuple[Array, Array], slopes: tuple[Array, Array]) -> tuple[Array, Array]:
+    result = quotient(*values)
+    return result, (slopes[0] - result * slopes[1]) / values[1]
+
+
 def with_slope(function: Callable[[Array], Array], x: Array) -> tuple[jax.Array, jax.Array]:
     """The value and the derivative of an elementwise function."""
     x = jnp.asarray(x)

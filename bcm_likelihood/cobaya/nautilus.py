@@ -13,10 +13,11 @@ from cobaya.sampler import Sampler
 from threadpoolctl import threadpool_limits
 
 from emulator_core.arrays import Floats
-from emulator_core.files import replacing
+from emulator_core.files import replacing, replacing_path
 from emulator_core.optional import require
 
 _STATE, _EVIDENCE = ".nautilus.hdf5", ".logZ"
+_SECONDS_BETWEEN_SAVES = 10.0
 
 
 class Nautilus(Sampler):
@@ -106,9 +107,17 @@ class Nautilus(Sampler):
             filepath=self._path(_STATE) if self.output else None,
             resume=self.output.is_resuming(),
         )
+        # nautilus would update its file in place, and a kill could leave half of it.
+        sampler.filepath, converged = None, False
         options = ("f_live", "n_eff", "n_like_max", "discard_exploration")
         with threadpool_limits(1, user_api="blas"):  # Its networks are too small for threads.
-            converged = sampler.run(**{name: getattr(self, name) for name in options}, verbose=True)
+            settings = {name: getattr(self, name) for name in options}
+            while not converged and sampler.n_like < self.n_like_max:
+                converged = sampler.run(**settings, timeout=_SECONDS_BETWEEN_SAVES)
+                self.log.info("%d calls, %.0f effective samples", sampler.n_like, sampler.n_eff)
+                if self.output:
+                    with replacing_path(self._path(_STATE), ".hdf5") as scratch:
+                        sampler.write(scratch)
         self._products = {"n_like": int(sampler.n_like), "converged": bool(converged)}
         if not converged:
             self.log.warning("Stopped at n_like_max, so there is no chain yet. Resume to go on.")

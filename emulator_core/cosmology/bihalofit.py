@@ -10,6 +10,7 @@ from emulator_core.arrays import Array
 from emulator_core.checks import Checks, Limit
 from emulator_core.cosmology.epochs import Epochs
 from emulator_core.cosmology.parameters import Cosmology
+from emulator_core.numerics import quotient
 from emulator_core.triangles import Sides, second_order_kernels
 
 _LN10 = np.log(10.0)
@@ -54,10 +55,10 @@ def leg(ln_k: Array, epochs: Epochs) -> Leg:
 
     ln_q = ln_k + epochs.scale.ln_radius
     q = jnp.exp(ln_q)
-    linear = jnp.exp(epochs.ln_linear_power(ln_k)) * (1 + f * q**2) / (1 + g * q + h * q**2)
+    linear = jnp.exp(epochs.ln_linear_power(ln_k)) * quotient(1 + f * q**2, 1 + g * q + h * q**2)
     turnover = _bounded_exp(ln_m + mu * ln_q) + _bounded_exp(ln_n + nu * ln_q)
-    halo = (p * q / (1 + (p * q) ** 3)) * (p * q) ** 2 / turnover
-    damping = 1 / (1 + e * q)
+    halo = quotient((p * q) ** 3, (1 + (p * q) ** 3) * turnover)
+    damping = quotient(1.0, 1 + e * q)
     return Leg(ln_q, q, (linear + halo) * damping, damping)
 
 
@@ -87,7 +88,7 @@ def _one_halo(sides: Sides, legs: tuple[Leg, ...], epochs: Epochs, cosmo: Cosmol
     for side in legs:
         turnover = jnp.exp(ln_a + alpha * side.ln_q) + _bounded_exp(ln_b + beta * side.ln_q)
         above, below = above * c * side.q, below * (1 + c * side.q) * turnover
-    return above / below
+    return quotient(above, below)
 
 
 def bihalofit(sides: Sides, legs: tuple[Leg, ...], epochs: Epochs, cosmo: Cosmology) -> jax.Array:

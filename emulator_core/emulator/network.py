@@ -36,12 +36,17 @@ def forward(layers: Sequence[Layer], x: Array) -> jax.Array:
     return _after_first_product(layers, matmul(x, layers[0].weight))
 
 
+# Kept for a gradient, its parts would take a buffer so large that each call had to map it anew.
+@jax.checkpoint
+def _activated(product: Array, bias: Array, alpha: Array, beta: Array) -> Array:
+    u = product + bias
+    # sigmoid(2 y) = (1 + tanh y) / 2, and XLA's tanh is the faster.
+    return u * ((1 + beta) / 2 + (1 - beta) / 2 * jnp.tanh(alpha / 2 * u))
+
+
 def _after_first_product(layers: Sequence[Layer], product: jax.Array) -> jax.Array:
     for layer, following in pairwise(layers):
-        u = product + layer.bias
-        # sigmoid(2 y) = (1 + tanh y) / 2, and XLA's tanh is the faster.
-        x = u * ((1 + layer.beta) / 2 + (1 - layer.beta) / 2 * jnp.tanh(layer.alpha / 2 * u))
-        product = matmul(x, following.weight)
+        product = matmul(_activated(product, *layer[1:]), following.weight)
     return product + layers[-1].bias
 
 
@@ -95,8 +100,8 @@ class Network:
         product = jnp.zeros((), jnp.float32)
         for shape, group in groups.items():
             x = [(inputs[self.inputs[i]] - self.input_mean[i]) / self.input_scale[i] for i in group]
-            columns = jnp.stack(x, dtype=jnp.float32).reshape(len(group), -1)
-            product += matmul(columns.T, self.layers[0].weight[np.array(group)]).reshape(*shape, -1)
+            columns = jnp.stack(x, axis=-1, dtype=jnp.float32).reshape(-1, len(group))
+            product += matmul(columns, self.layers[0].weight[np.array(group)]).reshape(*shape, -1)
         y = _after_first_product(self.layers, product.reshape(-1, product.shape[-1]))
         return (
             y.reshape(*product.shape[:-1], -1).astype(float) * self.output_scale + self.output_mean

@@ -15,9 +15,11 @@ from emulator_core.lensing.range_weights import range_span, range_weights
 from emulator_core.lensing.triangle_grid import Resolution, Span, TriangleGrid, map3_filters
 from emulator_core.numerics import matmul
 from emulator_core.responses.base import Point, Response
+from emulator_core.triangles import Sides
 
 _FOR_B = Resolution(per_ln_ell=6.0, per_ln_u=2.0, above_corner=4, angles=4)
 _FOR_R = Resolution(per_ln_ell=2.0, per_ln_u=1.5, above_corner=3, angles=2)
+_VALUES_PER_BLOCK = 12_000
 
 
 class ThirdOrder:
@@ -49,8 +51,19 @@ class ThirdOrder:
 
     def gravity(self, chi: Array, epochs: Epochs, cosmo: Cosmology) -> jax.Array:
         """BiHalofit's B[triangle, z] in (Mpc/h)^6."""
-        legs = tuple(leg(np.log(side) - jnp.log(chi), epochs) for side in self._sides)
-        return bihalofit(self._sides, legs, epochs, cosmo).reshape(-1, len(chi))
+
+        # In blocks, and redone for a gradient, it needs a buffer small enough to be reused.
+        @jax.checkpoint
+        def block(given: tuple[Sides, Sides]) -> jax.Array:
+            legs = tuple(leg(ln_side - jnp.log(chi), epochs) for ln_side in given[1])
+            return bihalofit(given[0], legs, epochs, cosmo)
+
+        rows = len(self._sides[0])
+        count = min(-(-self._sides[1].size * len(chi) // _VALUES_PER_BLOCK), rows)
+        index = np.minimum(np.arange(-(-rows // count) * count), rows - 1).reshape(count, -1)
+        sides = tuple(side[index] for side in self._sides)
+        values = jax.lax.map(block, (sides, tuple(map(np.log, sides))))
+        return values.reshape(-1, len(chi))[: self._sides[1].size]
 
     def correction(self, chi: Array, response: Response, point: Point) -> jax.Array:
         """R[triangle, z], which is smoother than B and so is evaluated at fewer triangles."""

@@ -35,8 +35,8 @@ def test_a_wide_range_gives_the_complete_integral():
 def test_a_cut_range_equals_fastnc_through_treecorr(monkeypatch):
     radii = [(7, 7, 7), (25, 25, 25), (14, 7, 7)]
     ours = map3(radii, map3_range=DES_EDGES)
-    # From benchmarks/three_point.py: fastnc 1.1.22 to multipole 120, summed by TreeCorr 5.1.4.
-    assert worst(ours, [5.6667e-09, 4.6577e-10, 4.2030e-09]) < 0.02
+    # From benchmarks/three_point.py: fastnc 1.1.22 on tripled tables, summed by TreeCorr 5.1.4.
+    assert worst(ours, [5.6398e-09, 4.5539e-10, 4.1690e-09]) < 0.02
     monkeypatch.setattr(range_weights, "_build", None)
     assert np.array_equal(map3(radii, map3_range=DES_EDGES), ours)
 
