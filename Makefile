@@ -35,11 +35,7 @@ lint: $(VENV)/.has-dev
 	$(BIN)/lint-imports
 
 benchmark: $(VENV)/.has-benchmark
-	$(BIN)/python benchmarks/likelihood.py
-	$(BIN)/python benchmarks/frameworks.py
-	$(BIN)/python benchmarks/response.py
-	$(BIN)/python benchmarks/estimator.py
-	$(BIN)/python benchmarks/boxes.py time
+	$(BIN)/python benchmarks/run.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

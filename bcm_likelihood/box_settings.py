@@ -9,13 +9,14 @@ import numpy as np
 
 from bcm_likelihood.settings import located, mapping, number, numbers
 from emulator_core import Cosmology, InputError, cosmology_from
-from emulator_core.arrays import Floats, positive_number, whole_number
+from emulator_core.arrays import Floats, whole_number
 from emulator_core.baryons.parameters import PAPER_BARYON_BOX
 from emulator_core.errors import refuse_unknown
 from measurement import BispectrumEstimator, Catalogue, HaloBox, Painting, open_particles, toy_box
 from measurement.box.campaign import COSMOLOGICAL, Campaign, Run, latin_hypercube
 from measurement.box.catalogue import catalogue_files
 from measurement.box.halo_box import BARYON_LIMITS, require_room
+from measurement.box.particles import box_side
 from measurement.box.rescaling import TOLERANCE
 from measurement.box.shells import shell_edges
 from measurement.jobs import fingerprint
@@ -43,7 +44,7 @@ def estimator_from(
     """The estimator for a box that has been stretched, with the shells of the same modes."""
     n_mesh = whole_number("n_mesh", given.get("n_mesh"), 4, 2**20)
     foldings = numbers("foldings", given.get("foldings", [1]))
-    top = 2 / 3 * np.pi * n_mesh * foldings.max(initial=1) / positive_number("box_size", box_size)
+    top = 2 / 3 * np.pi * n_mesh * foldings.max(initial=1) / box_side(box_size)
     shells = _edges("shells", given.get("shells", {}), box_size, top)
     power = _edges("power_shells", given.get("power_shells") or shells, box_size, top)
     return BispectrumEstimator(

@@ -17,6 +17,7 @@ from bcm_likelihood.settings import (
 )
 from emulator_core import Baryons, Cosmology, InputError, LensingModel, Sources, Systematics
 from emulator_core.arrays import Floats
+from emulator_core.covariance.edge import edge_covariance
 from emulator_core.covariance.gaussian import Spectrum, gaussian_covariance
 from emulator_core.covariance.lenses import halo_lenses
 from emulator_core.covariance.non_gaussian import non_gaussian_covariance
@@ -28,7 +29,7 @@ from emulator_core.lensing.pixel_window import pixel_window
 
 _COVARIANCE_NOTES = {
     "full": "Analytic: Gaussian terms with shape noise, halo-model non-Gaussian terms and "
-    "super-sample terms, for all pairs of statistics. The survey enters by its area alone.",
+    "super-sample terms, for all pairs of statistics. The survey is a disc of its area.",
     "gaussian": "Analytic: Gaussian terms with shape noise. It lacks the non-Gaussian, "
     "super-sample and second-by-third-order terms, so it understates the errors.",
 }
@@ -109,6 +110,7 @@ class Survey:
         field = self.spectrum(model), area, noise
         matrix = gaussian_covariance(self.rows, *field)
         if kind == "full":
+            matrix += edge_covariance(self.rows, *field)
             matrix += non_gaussian_covariance(
                 self.rows, halo_lenses(model, self.point, area), *field
             )

@@ -55,11 +55,10 @@ def data_and_fit(data: DataSet, model: Floats, title: str) -> Any:
     for (top, bottom), label, i, x in columns:
         top.errorbar(x, data.values[i], sigma[i], fmt=".", color="C0", linewidth=0.7, label="data")
         top.plot(x, model[i], "_", color="C3", zorder=3, label="best fit")
-        top.set_yscale(
-            **{"value": "log"}
-            if min(data.values[i]) > 0
-            else {"value": "symlog", "linthresh": min(sigma[i])}
-        )
+        if min(data.values[i]) > 0:
+            top.set_yscale("log")
+        else:
+            top.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(min(sigma[i]))))
         top.set(ylabel=label)
         bottom.axhspan(-1, 1, color="0.85")
         bottom.plot(x, ((data.values - model) / sigma)[i], ".")

@@ -41,7 +41,9 @@ def prior(count: int) -> None:
                 agrees = np.isclose(log_likelihood(x), value, rtol=1e-4)
                 outcome = "finite" if agrees and np.isfinite(gradient).all() else "FAULT"
             except OutOfRangeError as error:
-                outcome = f"rejected for {str(error).split(' = ')[0]}" if value == -np.inf else "FAULT"
+                outcome = (
+                    f"rejected for {str(error).split(' = ')[0]}" if value == -np.inf else "FAULT"
+                )
             outcomes[outcome] += 1
             if outcome == "FAULT":
                 print("Fault at", x.tolist(), value, gradient)

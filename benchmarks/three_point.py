@@ -3,6 +3,7 @@
 import harness  # isort: skip
 
 import os
+import sys
 import tempfile
 import time
 
@@ -55,7 +56,7 @@ def main() -> None:
     sources, triples = euclid.data.sources, [(x, x, x) for x in RADII] + [(14.0, 7.0, 7.0)]
     rows = [Row("map3", (1, 1, 1), x) for x in triples]
     ours = LensingModel(sources, rows=rows, map3_range=EDGES).predict(cosmo).vector
-    for refinement in (2, 3):
+    for refinement in () if sys.argv[1:] == ["time"] else (2, 3):
         start, theirs = time.perf_counter(), through_fastnc(sources, cosmo, refinement)
         print(
             f"fastnc, tables x {refinement}, {time.perf_counter() - start:.0f} s:",

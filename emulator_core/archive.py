@@ -2,6 +2,7 @@
 
 import json
 import os
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -18,7 +19,8 @@ from emulator_core.errors import InputError
 from emulator_core.files import replacing
 
 MAX_BYTES = 2**31
-_DAMAGE = (OSError, EOFError, ValueError, TypeError, MemoryError, zipfile.BadZipFile, zlib.error)
+_BAD_ARRAY = (EOFError, ValueError, TypeError, OverflowError, SyntaxError, tokenize.TokenError)
+_DAMAGE = (*_BAD_ARRAY, OSError, MemoryError, NotImplementedError, zipfile.BadZipFile, zlib.error)
 
 
 def shipped(name: str) -> Path:
@@ -49,7 +51,7 @@ def map_array(path: Path, *, complex_too: bool = False) -> NDArray[Any]:
     """The real numbers in an ``.npy`` file, which are read only as they are used."""
     try:
         array = np.lib.format.open_memmap(path, mode="r")
-    except ValueError as error:
+    except _BAD_ARRAY as error:
         raise InputError(f"Cannot read {path}; it is truncated, or not .npy: {error}") from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}") from error

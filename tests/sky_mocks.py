@@ -3,6 +3,7 @@
 import healpy as hp
 import numpy as np
 
+from emulator_core.covariance.edge import edge_covariance
 from emulator_core.covariance.gaussian import gaussian_covariance
 from emulator_core.covariance.lenses import Lenses
 from emulator_core.covariance.non_gaussian import non_gaussian_covariance
@@ -43,7 +44,8 @@ def compare(folder, nside, mocks, patches=1, *, haloes, xi=False):
     def spectrum(ell, bins):
         return (WEIGHTS[bins[0] - 1] * WEIGHTS[bins[1] - 1]) @ moment(ell, ell)
 
-    analytic = gaussian = gaussian_covariance(rows, spectrum, area, noise)
+    field = rows, spectrum, area, noise
+    analytic = gaussian = gaussian_covariance(*field) + edge_covariance(*field)
     if haloes:
         spectra = lambda x: moment(x, x), lambda sides: moment(*sides)
         lenses = Lenses(WEIGHTS, number, profiles, *spectra, 0 * number, np.zeros(2))

@@ -12,7 +12,7 @@ from emulator_core.execution import refuse_forked
 from measurement.box.folding import Folding, ShotNoise
 from measurement.box.modes import add_transform
 from measurement.box.painting import Painting
-from measurement.box.particles import ParticleSource
+from measurement.box.particles import ParticleSource, box_side
 from measurement.box.shells import (
     MAX_POWER_SHELLS,
     MAX_SHELLS,
@@ -61,7 +61,7 @@ class BispectrumEstimator:
         precision: str | None = None,
         memory_gb: float | None = None,
     ) -> None:
-        self.box_size = positive_number("box_size", box_size)
+        self.box_size = box_side(box_size)
         self.n_mesh = whole_number("n_mesh", n_mesh, 4, MAX_MESH)
         self.foldings = sorted(
             {whole_number("A folding", x, 1, MAX_FOLDING) for x in np.ravel(foldings).tolist()}

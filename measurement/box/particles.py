@@ -13,8 +13,17 @@ from emulator_core.arrays import Floats, positive_number
 from emulator_core.errors import InputError
 
 CHUNK = 2**18
-#: Particles may lie this share of the box outside it, and must span all but twice that.
+#: Particles may lie this share of the box outside it.
 _MARGIN = 0.25
+_SIDES = (1e-3, 1e5)
+
+
+def box_side(given: object) -> float:
+    """A box's side in Mpc/h, checked."""
+    side = positive_number("box_size", given)
+    if not _SIDES[0] <= side <= _SIDES[1]:
+        raise InputError("box_size = {:g} is outside [{:g}, {:g}] Mpc/h".format(side, *_SIDES))
+    return side
 
 
 class Chunk(NamedTuple):
@@ -113,7 +122,7 @@ class Particles(ParticleSource):
     """
 
     def __init__(self, positions: Any, box_size: float, masses: Any = None) -> None:
-        self.positions, self.box_size = np.asarray(positions), positive_number("box_size", box_size)
+        self.positions, self.box_size = np.asarray(positions), box_side(box_size)
         if self.positions.shape[1:] != (3,) or self.positions.dtype.kind not in "fiu":
             raise InputError(f"positions must be numbers as (n, 3), not {self.positions.shape}")
         count, masses = len(self.positions), np.asarray(1.0 if masses is None else masses)

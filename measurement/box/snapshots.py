@@ -11,7 +11,7 @@ from emulator_core.archive import map_array
 from emulator_core.arrays import positive_number
 from emulator_core.errors import InputError
 from measurement.box import hdf5
-from measurement.box.particles import CHUNK, Chunk, Particles, ParticleSource
+from measurement.box.particles import CHUNK, Chunk, Particles, ParticleSource, box_side
 
 _SWIFT_NEUTRINOS, _AREPO_TRACERS = 6, 3
 #: SWIFT's black holes have the first, which is what they weigh.
@@ -33,7 +33,7 @@ class Snapshot(ParticleSource):
             sides = np.ravel(header["BoxSize"]) * self._unit
             if np.ptp(sides) > 1e-6 * sides[0]:
                 raise InputError(f"its box is {sides.tolist()} Mpc/h, and must be a cube")
-            self.box_size = positive_number("BoxSize", sides[0])
+            self.box_size = box_side(sides[0])
             self.z = hdf5.stated(file, "Redshift")
             self.Omega_m = hdf5.stated(file, "Omega0", "Omega_m")
             totals = np.array(header["NumPart_Total"], dtype=np.int64)

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 from scipy import fft
 
-from emulator_core.arrays import Array, ArrayLike, Floats, positive_number, whole_number
+from emulator_core.arrays import Array, ArrayLike, Floats, whole_number
 from emulator_core.baryons.haloes import CONCENTRATION_SCATTER
 from emulator_core.baryons.profiles import nfw_mass, nfw_radius
 from emulator_core.cosmology.parameters import Cosmology
@@ -12,7 +12,7 @@ from emulator_core.errors import InputError
 from emulator_core.execution import run
 from measurement.box.catalogue import Catalogue
 from measurement.box.flows import LargeScales, mesh_size, read_mesh
-from measurement.box.particles import Particles, wrapped
+from measurement.box.particles import Particles, box_side, wrapped
 from measurement.box.universe import Moment
 
 _FEWEST_PARTICLES, _MOST_PARTICLES = 10, 10**8
@@ -55,7 +55,7 @@ def toy_box(
         seed: The same seed gives the same long modes at any redshift.
         clustered: Whether everything follows a Zel'dovich flow, the haloes with their bias.
     """
-    size = positive_number("box_size", box_size)
+    size = box_side(box_size)
     total = whole_number("The number of particles", n_particles, 1000, _MOST_PARTICLES)
     moment, (rng, waves) = Moment.of(cosmo, z), np.random.default_rng(seed).spawn(2)
     population, particle_mass = moment.population, moment.mean_density * size**3 / total

@@ -35,6 +35,25 @@ def in_ring_order(values: NDArray[Any]) -> NDArray[Any]:
     return require("healpy", "measure").reorder(values, n2r=True)
 
 
+def _refuse_other_ordering(values: NDArray[Any], seen: NDArray[np.bool_], *, nest: bool) -> None:
+    """Neighbouring pixels are alike, which tells the orderings apart unless noise dominates."""
+    nside, steps = nside_of(len(values)), []
+    if nside & (nside - 1) or nside < 16:
+        return
+    pixels = np.random.default_rng(0).integers(len(values), size=20_000)
+    for scheme in ("NEST", "RING") if nest else ("RING", "NEST"):
+        north = (
+            require("ducc0", "measure").healpix.Healpix_Base(nside, scheme).neighbors(pixels)[:, 3]
+        )
+        both = (north >= 0) & seen[pixels] & seen[north]
+        steps.append(
+            np.median(np.abs(values[pixels] - values[north])[both]) if both.sum() > 2000 else np.nan
+        )
+    if steps[0] > 1.2 * steps[1] > 0:
+        stated, other = ("NESTED", "RING") if nest else ("RING", "NESTED")
+        raise InputError(f"The map is taken as {stated}, but it is much smoother as {other}")
+
+
 def _footprint(mask: Any, count: int) -> NDArray[np.bool_]:
     given = np.ma.filled(mask, 0)
     if given.shape != (count,):
@@ -83,6 +102,7 @@ class Sky(NamedTuple):
                     f"Pixel {np.isfinite(row).argmin()} is NaN or infinite. If it has no data, "
                     "mask it or set it to UNSEEN."
                 )
+            _refuse_other_ordering(row, seen, nest=nest)
             if nest:
                 row[:] = in_ring_order(row)
         return cls(fields, None if whole else in_ring_order(seen) if nest else seen).centred()

@@ -1,5 +1,7 @@
 """The package inside other people's processes and JAX transformations."""
 
+import os
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -90,3 +92,23 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
         timeout=100,
     )
     assert expected in result.stdout
+
+
+def test_compilations_are_kept_without_leaving_a_switch_on(tmp_path):
+    code = """
+import jax
+from emulator_core import Cosmology, MatterSpectra
+hits, before = [], dict(jax.config.values)
+jax.monitoring.register_event_listener(lambda name, **_: hits.append(name.endswith("cache_hits")))
+power = MatterSpectra(Cosmology(Omega_m=0.3, Omega_b=0.05, sigma8=0.8, h=0.7, n_s=0.96)).power(1, 0)
+print(any(hits), before == jax.config.values, power)
+"""
+
+    def start():
+        return run_python(code, env=os.environ | {"BCM_CACHE_DIR": str(tmp_path)}).stdout.split()
+
+    first, second = start(), start()
+    assert (first[:2], second) == (["False", "True"], ["True", *first[1:]])
+    for path in tmp_path.glob("compiled/*/*"):
+        path.write_bytes(path.read_bytes()[:100])
+    assert start() == first

@@ -1,9 +1,12 @@
+import subprocess
+import time
+
 import numpy as np
 import pytest
 import yaml
 from cobaya import run
 from getdist import loadMCSamples
-from helpers import TABLE_4, command, run_python, shell
+from helpers import ROOT, TABLE_4, command, run_python, shell
 
 from bcm_likelihood.cli.main import main
 
@@ -59,6 +62,27 @@ def test_the_examples_under_mpi(tmp_path, name, options):
     assert "[1 : " in result.stdout
     samples = loadMCSamples(str(tmp_path / "chains" / name))
     assert samples.mean("S8") == pytest.approx(0.815, abs=0.002)
+
+
+def test_a_killed_chain_resumes(tmp_path):
+    info = yaml.safe_load((ROOT / "yaml_examples/euclid_dr1.yaml").read_text())
+    info["params"] |= TABLE_4 | {"Omega_b": 0.0486}
+    info["sampler"] = {"mcmc": {"output_every": 10, "Rminus1_stop": 1e-9, "max_samples": 10**6}}
+    path, chain = tmp_path / "run.yaml", tmp_path / "chains/euclid_dr1.1.txt"
+    path.write_text(yaml.safe_dump(info))
+    process = subprocess.Popen([command("cobaya-run"), path], cwd=tmp_path)
+    while process.poll() is None and not (chain.exists() and chain.stat().st_size > 10_000):
+        time.sleep(0.01)
+    process.kill()
+    process.wait()
+    before = np.loadtxt(chain)
+    info["sampler"]["mcmc"]["max_samples"] = len(before) + 50
+    path.write_text(yaml.safe_dump(info))
+    result = shell(command("cobaya-run"), path, "--resume", cwd=tmp_path)
+    assert result.returncode == 0, result.stdout + result.stderr
+    after = np.loadtxt(chain)
+    assert len(after) == len(before) + 50
+    assert np.array_equal(after[: len(before)], before)
 
 
 def test_ranks_share_the_cores(monkeypatch):

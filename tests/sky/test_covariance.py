@@ -18,6 +18,12 @@ def test_analytic_against_mocks(tmp_path, haloes):
     assert (to_gaussian.max() > 3) == haloes
 
 
+def test_patches_have_an_edge(tmp_path):
+    ratios, chi2, _ = compare(tmp_path, 64, 150, patches=19, haloes=False)
+    assert worst(ratios, 1) < 0.15
+    assert worst(chi2, 1) < 0.15
+
+
 def test_the_slices_add_up_to_the_model():
     model, ell = LensingModel(euclid_sources(), map2=[4], nside=1024), np.array([300.0, 3000.0])
     lenses, bare = halo_lenses(model, (COSMO, None, None), 1000), model.spectra

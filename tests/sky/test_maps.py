@@ -152,6 +152,8 @@ def test_correlations_against_the_maps_own_spectrum(shear):
     ("kappa", "options", "message"),
     [
         (KAPPA, {"radii": [30]}, "cannot resolve the radius 30"),
+        (KAPPA, {"nest": True}, "much smoother as RING"),
+        (hp.reorder(KAPPA, r2n=True), {}, "much smoother as NESTED"),
         (KAPPA[1:], {}, "not 12 nside"),
         (np.where(KAPPA > 0.1, np.nan, KAPPA), {}, "NaN"),
         (KAPPA, {"mask": np.full(PIXELS, 0.5)}, "no weight"),
