@@ -45,7 +45,9 @@ def quotient(above: ArrayLike, below: ArrayLike) -> jax.Array:
 
 
 @quotient.defjvp
-def _quotient_jvp(values: tuple[Array, Array], slopes: tuple[Array, Array]) -> tuple[Array, Array]:
+def _quotient_jvp(
+    values: tuple[jax.Array, ...], slopes: tuple[jax.Array, ...]
+) -> tuple[jax.Array, jax.Array]:
     result = quotient(*values)
     return result, (slopes[0] - result * slopes[1]) / values[1]
 
