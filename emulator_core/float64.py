@@ -89,8 +89,8 @@ def _scalar_jvp(
 
 def _jvp(arrays: Sequence[Any], tangents: Sequence[Any], *, function: Flat) -> tuple[Any, Any]:
     free = [not isinstance(tangent, ad.Zero) for tangent in tangents]
-
-    if [(x.shape, _is_float(x)) for x in _shapes(*arrays, function=function)] == [((), True)]:
+    shapes = _shapes(*map(jax.typeof, arrays), function=function)
+    if [(x.shape, _is_float(x)) for x in shapes] == [((), True)]:
         return _scalar_jvp(arrays, tangents, free, function)
 
     def push(*values: Any) -> Any:

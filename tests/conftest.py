@@ -9,3 +9,5 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     folder = tempfile.mkdtemp(prefix="bcm-tests-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     os.environ["BCM_CACHE_DIR"] = folder
+    # Each core has a worker already, and idle OpenMP threads would spin on the others' cores.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")

@@ -1,11 +1,12 @@
 """HEALPix maps of the convergence or of the shear, checked and in one form."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from emulator_core.arrays import Floats
+from emulator_core.arrays import Floats, Whole
 from emulator_core.errors import InputError
 from emulator_core.lensing.filters import ARCMIN
 from emulator_core.optional import require
@@ -13,6 +14,8 @@ from emulator_core.optional import require
 MAX_NSIDE = 16384
 #: HEALPix's UNSEEN is -1.6375e30.
 UNSEEN_BELOW = -1e30
+#: With this many, noise alone makes one ordering 1.25 times smoother only at 5 sigma.
+_FEWEST_PAIRS = 1500
 
 
 def nside_of(count: int) -> int:
@@ -35,21 +38,36 @@ def in_ring_order(values: NDArray[Any]) -> NDArray[Any]:
     return require("healpy", "measure").reorder(values, n2r=True)
 
 
+@lru_cache(maxsize=1)
+def _neighbours(nside: int) -> Whole:
+    """Some pixels, their neighbours if the map is RING, and those if it is NESTED.
+
+    The NESTED ones are two rings or more away in RING order, where they are then no neighbours.
+    """
+    rng, base = np.random.default_rng(0), require("ducc0", "measure").healpix.Healpix_Base
+    # Setting every other low bit moves a NESTED pixel to the edge of a block of this many.
+    block = min(4 ** int(np.ceil(np.log2(12 * nside) / 2)), nside**2)
+    pixels = np.unique(
+        rng.integers(12 * nside**2, size=(20_000, 2)) | block // 3 * np.array([1, 2])
+    )
+    nested = base(nside, "NEST").neighbors(pixels)[:, ::2]
+    far, side = np.nonzero(np.abs(nested - pixels[:, None]) >= 8 * nside)
+    ring = base(nside, "RING").neighbors(pixels[far])[np.arange(len(far)), 2 * side]
+    return np.array([pixels[far], ring, nested[far, side]])
+
+
 def _refuse_other_ordering(values: NDArray[Any], seen: NDArray[np.bool_], *, nest: bool) -> None:
     """Neighbouring pixels are alike, which tells the orderings apart unless noise dominates."""
-    nside, steps = nside_of(len(values)), []
-    if nside & (nside - 1) or nside < 16:
+    nside = nside_of(len(values))
+    if nside & (nside - 1):
         return
-    pixels = np.random.default_rng(0).integers(len(values), size=20_000)
-    for scheme in ("NEST", "RING") if nest else ("RING", "NEST"):
-        north = (
-            require("ducc0", "measure").healpix.Healpix_Base(nside, scheme).neighbors(pixels)[:, 3]
-        )
-        both = (north >= 0) & seen[pixels] & seen[north]
-        steps.append(
-            np.median(np.abs(values[pixels] - values[north])[both]) if both.sum() > 2000 else np.nan
-        )
-    if steps[0] > 1.2 * steps[1] > 0:
+    triples = _neighbours(nside)
+    centre, *beside = values[triples[:, seen[triples].all(axis=0)]]
+    if len(centre) < _FEWEST_PAIRS:
+        return
+    unrelated = np.random.default_rng(0).permutation(centre)
+    *steps, chance = np.median(np.abs(centre - [*beside, unrelated]), axis=1)
+    if min(steps[nest], chance) > 1.25 * steps[not nest] > 0:
         stated, other = ("NESTED", "RING") if nest else ("RING", "NESTED")
         raise InputError(f"The map is taken as {stated}, but it is much smoother as {other}")
 

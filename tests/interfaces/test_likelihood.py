@@ -7,6 +7,7 @@ from helpers import BARYONS, COSMO, D3A, STRONG, TABLE_4, WIDE_PRIOR, draw, wors
 from scipy.stats import multivariate_normal, multivariate_t
 
 from bcm_likelihood import Likelihood
+from bcm_likelihood.survey import Survey
 from emulator_core import Baryons, Cosmology, DataSet, InputError, OutOfRangeError
 from emulator_core.baryons.parameters import PAPER_BARYON_BOX
 
@@ -62,8 +63,13 @@ def test_errors_of_the_theorys_size_do_not_drive_the_fit(likelihood):
     prediction = likelihood.model.predict(COSMO, BARYONS)
     noise = 1 + 2e-4 * np.random.default_rng(0).normal(size=(50, 55))
     rough = [replace(prediction, vector=DATA.values * factors) for factors in noise]
-    assert np.mean([likelihood.distance(x) for x in rough]) < 1
-    unguarded = Likelihood(DATA, theory_error=0)
+    survey, model = Survey.from_settings({"covariance": "gaussian"}), likelihood.model
+    data = replace(DATA, covariance=survey.covariance(model, survey.area(), survey.noise())[0])
+    guarded, unguarded = (
+        Likelihood(data, model=model),
+        Likelihood(data, model=model, theory_error=0),
+    )
+    assert np.mean([x.distance(y) for x in (likelihood, guarded) for y in rough]) < 1
     assert np.mean([unguarded.distance(x) for x in rough]) > 100
 
 

@@ -166,3 +166,15 @@ def test_correlations_against_the_maps_own_spectrum(shear):
 def test_bad_maps(kappa, options, message):
     with pytest.raises(InputError, match=message):
         aperture_moments(kappa, **{"radii": [60]} | options)
+
+
+@pytest.mark.parametrize(("ell", "m"), [(40, 3), (100, 7), (120, 60)])
+def test_one_harmonic_is_not_taken_for_the_other_ordering(ell, m):
+    alm = np.zeros(hp.Alm.getsize(ell), complex)
+    alm[hp.Alm.getidx(ell, ell, m)] = 1
+    kappa, x = hp.alm2map(alm, NSIDE), (np.radians(1) * ell) ** 2 / 2
+    expected = (x * np.exp(-x)) ** 2 / (2 * np.pi)
+    assert worst(aperture_moments(kappa, [60]).map2, expected) < 1e-3
+    assert (
+        worst(aperture_moments(hp.reorder(kappa, r2n=True), [60], nest=True).map2, expected) < 1e-3
+    )
