@@ -67,11 +67,12 @@ def rescaling() -> None:
         ({"Omega_m": 0.25, "Omega_b": 0.04, "sigma8": 0.8}, 1.0),
         ({"Omega_m": 0.40, "Omega_b": 0.04, "sigma8": 0.73}, 0.0),
         ({"Omega_m": 0.23, "Omega_b": 0.06, "sigma8": 0.8}, 0.0),
+        ({"Omega_m": 0.26, "Omega_b": 0.05, "sigma8": 0.75, "h": 0.74, "n_s": 0.94}, 0.2),
+        ({"Omega_m": 0.35, "Omega_b": 0.055, "sigma8": 0.85, "h": 0.62, "n_s": 1.0}, 0.0),
     ]
     for changes, z in targets:
-        _, *errors = particle_mesh.compare(
-            replace(particle_mesh.THE_ONE, **changes), z, 200.0, 128, 15
-        )
+        target = replace(particle_mesh.THE_ONE, **changes)
+        _, *errors = particle_mesh.compare(target, z, 200.0, 128, 15, seed=1)
         print(
             changes,
             f"z = {z}:",

@@ -9,12 +9,15 @@ from jaxpm.distributed import fft3d, ifft3d
 from jaxpm.kernels import fftk, gradient_kernel, invlaplace_kernel
 from jaxpm.painting import _cic_paint_impl, _cic_read_impl
 from scipy import fft, ndimage
+from scipy.integrate import quad
+from scipy.optimize import brentq
 from scipy.spatial import KDTree
 
 from emulator_core import Cosmology, MatterSpectra
 from measurement import BispectrumEstimator, Catalogue, HaloBox, Particles, best_scaling, rescaled
 
-START = 5.0
+#: Every run grows by this factor, so that two runs share the errors of their initial conditions.
+GROWTH = 6.0
 THE_ONE = Cosmology(Omega_m=0.307, Omega_b=0.048, sigma8=0.9, h=0.68, n_s=0.96)
 
 
@@ -29,12 +32,23 @@ def _force(x, mesh):
 
 
 def simulate(cosmo, z, box_size, n, steps, seed=0):
-    """``n``^3 particles from 2LPT at z = 5, moved by kick-drift-kick steps in JaxPM's forces."""
+    """``n``^3 particles from 2LPT, moved by kick-drift-kick steps in JaxPM's forces."""
+
+    def rate(a):
+        return np.sqrt(cosmo.Omega_m / a**3 + 1 - cosmo.Omega_m)
+
+    def integral(power, low, high):
+        return quad(lambda a: a**-power / rate(a), low, high)[0]
+
+    def growth(a):  # Heath (1977)
+        return rate(a) * quad(lambda x: (x * rate(x)) ** -3, 0, a)[0]
+
+    start = brentq(lambda a: GROWTH * growth(a) - growth(1 / (1 + z)), 1e-3, 1)
     matter, axes = MatterSpectra(cosmo), np.ix_(*[fft.fftfreq(n, 1 / n)] * 2, np.arange(n // 2 + 1))
     n2 = np.maximum(sum(x**2 for x in axes), 1e-4)
-    power = matter.linear_power(2 * np.pi / box_size * np.sqrt(n2), START) * (n2 < n**2 / 4)
+    power = matter.linear_power(2 * np.pi / box_size * np.sqrt(n2), 0.0) * (n2 < n**2 / 4)
     noise = fft.rfftn(np.random.default_rng(seed).normal(size=(n, n, n)))
-    delta = noise * np.sqrt(power * (n / box_size) ** 3)
+    delta = noise * np.sqrt(power * (n / box_size) ** 3) * growth(start) / growth(1)
 
     def pull(modes):
         parts = [fft.irfftn(1j * x / n2 * modes).ravel() for x in axes]
@@ -44,16 +58,10 @@ def simulate(cosmo, z, box_size, n, steps, seed=0):
     source = sum(t[i][i] * t[i - 1][i - 1] - t[i][i - 1] ** 2 for i in range(3))
     first, second = pull(delta), 3 / 7 * pull(fft.rfftn(source))
 
-    def rate(a):
-        return np.sqrt(cosmo.Omega_m / a**3 + 1 - cosmo.Omega_m)
-
-    def integral(power, low, high):
-        a = low + (high - low) * (np.arange(50) + 0.25) / 50
-        return np.mean(1 / (a**power * rate(a))) * (high - low)
-
-    times = np.linspace(1 / (1 + START), 1 / (1 + z), steps + 1)
+    times = np.linspace(start, 1 / (1 + z), steps + 1)
     x = np.indices((n, n, n)).reshape(3, -1).T + 0.25 + first + second
-    p = times[0] ** 2 * rate(times[0]) * (first + 2 * second)
+    f = (cosmo.Omega_m / start**3 / rate(start) ** 2) ** 0.55
+    p = f * start**2 * rate(start) * (first + 2 * second)
     halves = np.concatenate([times[:1], (times[1:] + times[:-1]) / 2])
     for i in range(steps):
         pulled = 4 * np.asarray(_force(jnp.asarray(x % n * 2, jnp.float32), 2 * n))

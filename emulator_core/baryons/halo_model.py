@@ -17,7 +17,7 @@ from emulator_core.arrays import Array, ArrayLike, Floats
 from emulator_core.baryons.fractions import mass_fractions
 from emulator_core.baryons.haloes import CONCENTRATION_SCATTER, CRITICAL_DENSITY, Haloes, haloes
 from emulator_core.baryons.parameters import PAPER_BARYON_BOX, Baryons, ProfileConstants
-from emulator_core.baryons.profiles import RADII, baryonified_profile, nfw_mass, nfw_radius
+from emulator_core.baryons.profiles import RADII, baryonified_profile, nfw_extent, nfw_mass
 from emulator_core.cosmology.epochs import Epochs, epochs_at, nonlinear_scale
 from emulator_core.cosmology.halofit import halofit
 from emulator_core.cosmology.linear import LinearSpectrum, analytic_spectrum
@@ -66,7 +66,7 @@ def _with_scatter(population: Haloes) -> Haloes:
 
 def _gravity_only_mass(concentration: Array, Omega_m: Array) -> Array:
     """The enclosed mass [halo, shell] of NFW haloes cut at r200m, where it is Omega_m(z) x^3."""
-    edge = nfw_radius(concentration, Omega_m)
+    edge, _ = nfw_extent(concentration, Omega_m)
     radii = jnp.minimum(np.concatenate([RADII, _OUTSKIRTS]), edge[:, None])
     return nfw_mass(radii, concentration[:, None])
 

@@ -42,12 +42,16 @@ def nfw_mass(x: ArrayLike, concentration: ArrayLike) -> Array:
     return m(concentration * x) / m(concentration)
 
 
-def nfw_radius(concentration: Array, density: ArrayLike) -> Array:
-    """The radius within which an NFW halo's mean density is ``density`` times that within r200c."""
+@jax.jit
+def nfw_extent(concentration: Array, density: ArrayLike) -> tuple[Array, Array]:
+    """Where an NFW halo's mean density is ``density`` times that within r200c.
+
+    Gives that radius and the mass within it, in units of r200c and M200c.
+    """
     radius = jnp.ones_like(concentration)
     for _ in range(6):
         radius = jnp.cbrt(nfw_mass(radius, concentration) / density)
-    return radius
+    return radius, nfw_mass(radius, concentration)
 
 
 def _enclosed(density: Array) -> Array:

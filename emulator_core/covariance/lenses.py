@@ -11,7 +11,7 @@ from scipy.special import j1, sici
 from emulator_core.arrays import Array, Floats
 from emulator_core.baryons.haloes import CRITICAL_DENSITY, Haloes, haloes
 from emulator_core.baryons.parameters import Baryons
-from emulator_core.baryons.profiles import nfw_mass, nfw_radius
+from emulator_core.baryons.profiles import nfw_extent
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.execution import run
 from emulator_core.lensing.filters import ARCMIN
@@ -53,8 +53,8 @@ def _populations(cosmo: Cosmology, z: Array) -> tuple[Haloes, Array, Array]:
     def at(z: Array) -> tuple[Haloes, Array, Array]:
         epoch = universe.at(jnp.reshape(z, 1))
         population = haloes(epoch, cosmo)
-        edge = nfw_radius(population.concentration, epoch.Omega_m)
-        return population, edge, nfw_mass(edge, population.concentration)
+        edge, outer = nfw_extent(population.concentration, epoch.Omega_m)
+        return population, edge, outer
 
     return jax.lax.map(at, z)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +10,8 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.optimize import minimize_scalar
 
-from emulator_core.arrays import Array, ArrayLike, Floats
-from emulator_core.baryons.profiles import RADII, nfw_mass, nfw_radius
+from emulator_core.arrays import Array, Floats
+from emulator_core.baryons.profiles import RADII, nfw_extent, nfw_mass
 from emulator_core.cosmology.grids import Z_MAX
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.cosmology.variance import top_hat_weights
@@ -97,24 +97,21 @@ def require_match(scaling: Scaling, target: Moment, tolerance: float) -> None:
         )
 
 
-def _virial_density(Omega_m: ArrayLike) -> ArrayLike:
-    """In units of 200 times the critical density (Bryan & Norman 1998)."""
-    return (18 * np.pi**2 + 82 * (Omega_m - 1) - 39 * (Omega_m - 1) ** 2) / 200
+def _kept(concentrations: Array | None, moment: Moment) -> tuple[Array, Array]:
+    """The radius and the mass that a halo keeps, in units of r200c and M200c.
 
-
-@jax.jit
-def _virial(concentration: Array, Omega_m: ArrayLike) -> tuple[Array, Array]:
-    """The virial radius and mass in units of r200c and M200c."""
-    radius = nfw_radius(concentration, _virial_density(Omega_m))
-    return radius, nfw_mass(radius, concentration)
+    That is the mass within 200 Omega_m^(2/3) times the critical density. The exponent is our fit
+    to simulations: M200m (1) corrects P too little, and the virial mass (0.45) too much.
+    """
+    return run(nfw_extent, concentrations, moment.Omega_m ** (2 / 3))
 
 
 @jax.jit
 def _reshaping(before: Array, after: Array, radius: Array, mass: Array, edge: Array) -> Array:
-    """r_after / r_before on `RADII` times `REACH`, for two NFW profiles with one virial mass.
+    """r_after / r_before on `RADII` times `REACH`, for two NFW profiles with one `_kept` mass.
 
     Their concentrations are ``before`` and ``after``, and ``radius`` and ``mass`` are the ratios of
-    their r200c and M200c. From the virial radius ``edge`` on, the shift fades out.
+    their r200c and M200c. From its radius ``edge`` on, the shift fades out.
     """
     x, edge, radius = REACH * RADII, edge[:, None], radius[:, None]
     inner = jnp.minimum(x, edge)
@@ -123,15 +120,15 @@ def _reshaping(before: Array, after: Array, radius: Array, mass: Array, edge: Ar
     return 1 + (ratio - 1) * inner / x * jnp.minimum((REACH - x) / (REACH - edge), 1)
 
 
-def _target_haloes(haloes: Catalogue, old: Moment, new: Moment, s: float) -> tuple[Floats, ...]:
-    """M200c and the concentration in the target, and the virial radius before, in r200c."""
-    edge, outer = run(_virial, haloes.concentrations, old.Omega_m)
-    virial_mass = haloes.masses * outer * s**3 * new.mean_density / old.mean_density
+def _target_haloes(haloes: Catalogue, old: Moment, new: Moment, s: float) -> tuple[Any, ...]:
+    """M200c and the concentration in the target, and the `_kept` radius before, in r200c."""
+    edge, outer = _kept(haloes.concentrations, old)
+    kept_mass = haloes.masses * outer * s**3 * new.mean_density / old.mean_density
     scatter = np.asarray(haloes.concentrations) / old.concentration(haloes.masses)
-    masses = virial_mass / outer
+    masses = kept_mass / outer
     for _ in range(3):
         concentrations = scatter * new.concentration(masses)
-        masses = virial_mass / run(_virial, concentrations, new.Omega_m)[1]
+        masses = kept_mass / _kept(concentrations, new)[1]
     return masses, concentrations, edge
 
 
@@ -142,8 +139,8 @@ def rescaled(box: HaloBox, target: Cosmology, z: float, *, tolerance: float = TO
        the ratio of Omega_m.
     2. Long modes are brought to the target's linear spectrum by a Zel'dovich displacement, which
        is estimated from the box's own density. A halo moves as a whole.
-    3. Each halo keeps its virial mass, and its concentration relative to the median. Its particles
-       move to the NFW profile that has those in the target.
+    3. Each halo keeps its mass within about the virial radius, and its concentration relative to
+       the median. Its particles move to the NFW profile that has those in the target.
     """
     old, new = box.moment, Moment.of(target, z)
     scaling = match([old], new)

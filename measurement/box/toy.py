@@ -4,9 +4,9 @@ import jax
 import numpy as np
 from scipy import fft
 
-from emulator_core.arrays import Array, ArrayLike, Floats, whole_number
+from emulator_core.arrays import Floats, whole_number
 from emulator_core.baryons.haloes import CONCENTRATION_SCATTER
-from emulator_core.baryons.profiles import nfw_mass, nfw_radius
+from emulator_core.baryons.profiles import nfw_extent, nfw_mass
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.errors import InputError
 from emulator_core.execution import run
@@ -18,13 +18,6 @@ from measurement.box.universe import Moment
 _FEWEST_PARTICLES, _MOST_PARTICLES = 10, 10**8
 #: In Mpc/h. Shorter modes would shell-cross, and the haloes stand for them.
 _SMOOTHING = 2.5
-
-
-@jax.jit
-def _extent(concentration: Array, Omega_m: ArrayLike) -> tuple[Array, Array]:
-    """r200m and the mass within it, in units of r200c and M200c."""
-    edge = nfw_radius(concentration, Omega_m)
-    return edge, nfw_mass(edge, concentration)
 
 
 def _nfw_offsets(reach: Floats, rng: np.random.Generator) -> Floats:
@@ -66,7 +59,7 @@ def toy_box(
     masses = np.asarray(population.mass)[kind]
     scatter = 10 ** (CONCENTRATION_SCATTER * rng.normal(size=len(kind)))
     concentrations = moment.concentration(masses) * scatter
-    edge, outer_mass = run(_extent, concentrations, moment.Omega_m)
+    edge, outer_mass = run(nfw_extent, concentrations, moment.Omega_m)
     counts = (masses * outer_mass / particle_mass + rng.random(len(kind))).astype(int)
     points = size * rng.random((len(kind) + max(total - counts.sum(), 0), 3))
 
