@@ -53,6 +53,14 @@ def truncation(
     return complaints[0] if complaints else None
 
 
+def too_wide(complaint: str, option: str) -> str:
+    """The refusal of a `truncation`; ``option`` is how the framework spells accepting it."""
+    return (
+        f"The prior is wider than the model: {complaint}. Narrow the prior, or set {option} to "
+        "have such points rejected."
+    )
+
+
 class Rejections:
     """Reports the first rejected point for each quantity."""
 

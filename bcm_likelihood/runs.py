@@ -6,7 +6,7 @@ from typing import Any
 
 from bcm_likelihood.likelihood import Likelihood
 from bcm_likelihood.posterior import Posterior, Prior
-from bcm_likelihood.settings import mapping, number, read_yaml
+from bcm_likelihood.settings import mapping, number, numbers, read_yaml
 from emulator_core import InputError, load_response
 from emulator_core.baryons.parameters import FIDUCIAL, PAPER_BARYON_BOX
 from emulator_core.responses.base import Response
@@ -46,7 +46,9 @@ def _prior(name: str, given: Mapping[str, Any]) -> Prior:
         low, sigma = values.get("min", values.get("loc", 0.0)), None
         high = values["max"] if "max" in values else low + values["scale"]
     start = given.get("ref", (low + high) / 2)
-    start = start.get("loc", (low + high) / 2) if isinstance(start, Mapping) else start
+    if isinstance(start, Mapping):
+        ends = [start.get("min", low), start.get("max", high)]
+        start = start.get("loc", numbers(f"ref of {name}", ends).mean())
     start = number(f"ref of {name}", start[0] if isinstance(start, list) else start)
     if not low < high or not low <= start <= high:
         raise InputError(f"The prior of {name} is empty, or does not hold its ref")

@@ -8,7 +8,7 @@ import numpy as np
 from cobaya.log import LoggedError
 from cobaya.theory import Theory
 
-from bcm_likelihood.priors import Rejections, Values, corners, truncation
+from bcm_likelihood.priors import Rejections, Values, corners, too_wide, truncation
 from emulator_core import InputError, OutOfRangeError
 from emulator_core.checks import Limit
 from measurement.ranks import share_cores
@@ -89,10 +89,5 @@ class Component(Theory):
         """Stop, unless one of our components has ``accept_truncation``."""
         ours = [x for x in self.provider.model.components if isinstance(x, Component)]
         if not any(component.accept_truncation for component in ours):
-            raise LoggedError(
-                self.log,
-                "The prior is wider than the model: %s. Narrow the prior, or set "
-                "'accept_truncation: true' on %s to have such points rejected.",
-                complaint,
-                self.get_name(),
-            )
+            option = f"'accept_truncation: true' on {self.get_name()}"
+            raise LoggedError(self.log, "%s", too_wide(complaint, option))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from bcm_likelihood.cosmosis import blocks
-from bcm_likelihood.priors import corners, limited_quantities, truncation
+from bcm_likelihood.priors import corners, limited_quantities, too_wide, truncation
 from emulator_core import InputError, OutOfRangeError
 from emulator_core.checks import Limit
 from emulator_core.optional import require
@@ -39,7 +39,4 @@ def check_prior(limits: tuple[Limit, ...], *, accepted: bool) -> None:
         inputs = (dict(zip(axes, corner, strict=True)) for corner in corners(list(axes.values())))
         complaint = truncation(inputs, limits, convert)
         if complaint and not accepted:
-            raise InputError(
-                f"The prior is wider than the model: {complaint}. Narrow it, or set "
-                "accept_truncation = T to have such points rejected."
-            )
+            raise InputError(too_wide(complaint, "accept_truncation = T"))
