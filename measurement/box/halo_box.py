@@ -134,10 +134,10 @@ class HaloBox:
             return np.where(block.label < ejected[block.halo], in_cloud, kept)
 
         columns = self.haloes.masses, self.haloes.concentrations
-        shifts = radial_shifts(self.members, self.moment.radius(columns[0]), columns, stretch)
+        radii, size = self.moment.radius(columns[0]), self.particles.box_size
         positions = self.particles.positions.copy()
-        rows, size = self.members.particle, self.particles.box_size
-        positions[rows] = wrapped(positions[rows] + shifts, size)
+        for rows, shifts in radial_shifts(self.members, radii, columns, stretch):
+            positions[rows] = wrapped(positions.take(rows, axis=0) + shifts, size)
         return Particles(positions, size, self.particles.masses)
 
 

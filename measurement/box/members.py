@@ -18,7 +18,7 @@ from emulator_core.execution import run
 from emulator_core.numerics import with_slope
 from measurement.ranks import cores
 
-_HALOES_PER_QUERY = 4096
+_HALOES_PER_QUERY = 256
 _GOLDEN = (np.sqrt(5) - 1) / 2
 
 
@@ -37,27 +37,34 @@ class Members(NamedTuple):
 
 def _within(
     points: Floats, centres: Floats, radii: Floats, box_size: float
-) -> Iterator[tuple[Whole, Whole]]:
-    """The indices of the centres and of the points within their ``radii``, in batches."""
+) -> Iterator[tuple[Whole, Whole, Floats, Floats]]:
+    """Pairs of a centre and a point within its radius, in batches that fit the processor's cache.
+
+    Yields the indices of both, the offsets and r / radius, sorted by centre and then by r.
+    """
     # A tree is built and searched several times faster on points that are roughly in order.
     cells = (points * (32 / box_size)).astype(np.uint16) @ np.array([1024, 32, 1], np.uint16)
     order = np.argsort(cells, kind="stable")
-    tree = KDTree(
-        points.take(order, axis=0), 64, compact_nodes=False, balanced_tree=False, boxsize=box_size
-    )
+    points = points.take(order, axis=0)
+    tree = KDTree(points, 64, compact_nodes=False, balanced_tree=False, boxsize=box_size)
     for start in tqdm(range(0, len(centres), _HALOES_PER_QUERY), "Finding members", delay=3):
         rows = slice(start, start + _HALOES_PER_QUERY)
         lists = tree.query_ball_point(
             centres[rows], radii[rows], workers=cores(), return_sorted=False
         )
         owners = np.repeat(np.arange(len(lists)) + start, [len(found) for found in lists])
-        yield owners, order[np.fromiter(chain.from_iterable(lists), np.int64, len(owners))]
+        found = np.fromiter(chain.from_iterable(lists), np.int64, len(owners))
+        offset = points.take(found, axis=0) - centres.take(owners, axis=0)
+        offset -= box_size * np.rint(offset / box_size)
+        depth = np.sqrt(np.einsum("ij,ij->i", offset, offset)) / radii[owners]
+        outwards = np.argsort(2.0 * owners + depth)
+        yield owners, order[found[outwards]], offset.take(outwards, axis=0), depth[outwards]
 
 
 def are_hosts(centres: Floats, radii: Floats, box_size: float) -> NDArray[np.bool_]:
     """Which haloes do not have their centre inside a larger one."""
     hosts, rank = np.ones(len(radii), bool), np.argsort(np.argsort(-radii, kind="stable"))
-    for outer, inner in _within(centres, centres, radii, box_size):
+    for outer, inner, _, _ in _within(centres, centres, radii, box_size):
         hosts[inner[rank[inner] > rank[outer]]] = False
     return hosts
 
@@ -66,22 +73,17 @@ def find_members(
     positions: Floats, centres: Floats, radii: Floats, box_size: float, seed: int
 ) -> Members:
     """A particle within several ``radii`` goes to the halo in which r / radius is least."""
-    halo, particle = map(
-        np.concatenate, zip(*_within(positions, centres, radii, box_size), strict=True)
-    )
-    offset = positions[particle] - centres[halo]
-    offset -= box_size * np.rint(offset / box_size)
-    depth = np.sqrt(np.einsum("ij,ij->i", offset, offset)) / radii[halo]
-    order = np.argsort(2.0 * halo + depth)
+    batches = _within(positions, centres, radii, box_size)
+    halo, particle, offset, depth = map(np.concatenate, zip(*batches, strict=True))
     deepest, owner = np.full(len(positions), np.inf), np.zeros(len(positions), np.int64)
     np.minimum.at(deepest, particle, depth)
     tied = depth == deepest[particle]
     np.maximum.at(owner, particle[tied], halo[tied])
-    order = order[(owner[particle] == halo)[order]]
+    kept = np.flatnonzero(owner[particle] == halo)
     # Steps of the golden ratio fill [0, 1) evenly, so any share of the labels is met closely.
     starts = np.random.default_rng(seed).random(len(radii))
-    label = (starts[halo[order]] + _GOLDEN * np.arange(len(order))) % 1
-    return Members(particle[order], halo[order], offset[order], label)
+    label = (starts[halo[kept]] + _GOLDEN * np.arange(len(kept))) % 1
+    return Members(particle[kept], halo[kept], offset.take(kept, axis=0), label)
 
 
 @jax.jit

@@ -1,6 +1,6 @@
 """Moving the particles of haloes along their radii, by tables on the profiles' grid."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -37,17 +37,17 @@ class Block(NamedTuple):
 
 def radial_shifts(
     members: Members, reach: Floats, columns: Sequence[Any], stretch: Callable[..., Floats]
-) -> Floats:
-    """The shift [member, 3] in Mpc/h of those within their halo's ``reach``.
+) -> Iterator[tuple[Whole, Floats]]:
+    """The particles within their halo's ``reach``, and their shifts [particle, 3] in Mpc/h.
 
     ``stretch(block, *columns)`` gives r_after / r_before. It sees a fixed number of haloes at a
     time, so memory is bounded and nothing is compiled twice.
     """
-    x, factors = members.distance() / reach[members.halo], np.ones(len(members.halo))
+    x = members.distance() / reach[members.halo]
     for start in range(0, len(reach), _HALOES_PER_BLOCK):
         haloes = np.minimum(start + np.arange(_HALOES_PER_BLOCK), len(reach) - 1)
         first, last = np.searchsorted(members.halo, [start, start + _HALOES_PER_BLOCK])
         rows = first + np.flatnonzero(x[first:last] < 1)
         block = Block(members.halo[rows] - start, x[rows], members.label[rows])
-        factors[rows] = stretch(block, *(column[haloes] for column in columns))
-    return members.offset * (factors - 1)[:, None]
+        factors = stretch(block, *(column[haloes] for column in columns))
+        yield members.particle[rows], members.offset.take(rows, axis=0) * (factors - 1)[:, None]

@@ -162,9 +162,10 @@ def rescaled(box: HaloBox, target: Cosmology, z: float, *, tolerance: float = TO
     mass_ratio = masses / box.haloes.masses * old.mean_density / (s**3 * new.mean_density)
     radius_ratio = new.radius(masses) / (s * radii)
     columns = box.haloes.concentrations, concentrations, radius_ratio, mass_ratio, edge
-    flows[members.particle] += radial_shifts(
+    for rows, shifts in radial_shifts(
         members, REACH * radii, columns, lambda block, *x: block.read(run(_reshaping, *x))[0]
-    )
+    ):
+        flows[rows] += shifts
 
     offset = s * (members.offset + flows[members.particle] - flows[count + members.halo])
     size = s * box.particles.box_size
