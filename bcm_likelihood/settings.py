@@ -28,16 +28,36 @@ _MAX_BYTES = 2**20
 _ANGLE_BINS = 40
 
 
+class _Loader(yaml.SafeLoader):
+    """PyYAML would keep the last of two equal keys, and drop the first in silence."""
+
+    def compose_mapping_node(self, anchor: Any) -> Any:
+        node, seen = super().compose_mapping_node(anchor), set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    line = key.start_mark.line + 1
+                    raise yaml.YAMLError(f"{key.value!r:.60} is set a second time on line {line}")
+                seen.add(key.value)
+        return node
+
+
+def parsed_yaml(name: str, text: str | bytes) -> Any:
+    """The plain values in ``text``."""
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.YAMLError as error:
+        raise InputError(f"{name} is not valid YAML: {error}") from error
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     """A YAML file that holds a mapping."""
     try:
         if path.stat().st_size > _MAX_BYTES:
             raise InputError(f"{path} is larger than the limit of {_MAX_BYTES} bytes")
-        content = yaml.safe_load(path.read_bytes())
+        content = parsed_yaml(str(path), path.read_bytes())
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}") from error
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from error
     return mapping(str(path), content or {})
 
 

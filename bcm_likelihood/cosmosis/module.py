@@ -6,9 +6,8 @@ import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import yaml
-
 from bcm_likelihood.priors import Rejections
+from bcm_likelihood.settings import parsed_yaml
 from emulator_core import InputError, OutOfRangeError
 from emulator_core.errors import refuse_unknown
 from measurement.ranks import share_cores
@@ -21,10 +20,7 @@ def structured(value: Any) -> Any:
     """An option that may be written as a YAML mapping or list."""
     if not (isinstance(value, str) and value.startswith(("{", "["))):
         return value
-    try:
-        return yaml.safe_load(value)
-    except yaml.YAMLError as error:
-        raise InputError(f"{value!r} is not valid YAML: {error}") from error
+    return parsed_yaml(repr(value), value)
 
 
 def read_options(options: Any, defaults: Mapping[str, Any]) -> dict[str, Any]:

@@ -49,6 +49,8 @@ def test_mock_of_another_survey(tmp_path):
         ("sources: {file: missing.txt}", "missing.txt"),
         ("- a list", "name: value"),
         ("map2: [2", "not valid YAML"),
+        ("map2: [2]\nmap3: [4]\nmap2: [8]", "'map2' is set a second time on line 3"),
+        ("baryons: {log_mc: 13, log_mc: 14}", "'log_mc' is set a second time"),
     ],
 )
 def test_bad_settings(tmp_path, capsys, text, message):
