@@ -6,6 +6,7 @@ import numpy as np
 from scipy.stats import qmc
 from tqdm import tqdm
 
+from bcm_likelihood.likelihood import THEORY_ERROR
 from bcm_likelihood.posterior import Posterior
 from emulator_core import InputError, OutOfRangeError
 from emulator_core.arrays import Array
@@ -50,7 +51,7 @@ def train_emulator(
     except OutOfRangeError as error:
         raise InputError(f"An emulator needs a prior in which the model holds: {error}") from error
     sigma, centre = np.sqrt(np.diag(data.covariance)), np.asarray(posterior.vector(posterior.start))
-    whitening = whitening_matrix(with_theory_error(data.covariance, centre, 1e-3))
+    whitening = whitening_matrix(with_theory_error(data.covariance, centre, THEORY_ERROR))
     to_targets, origin = whitening * np.hypot(centre, sigma), np.arcsinh(centre / sigma)
     targets, back = (
         (np.arcsinh(values / sigma) - origin) @ to_targets.T,

@@ -25,7 +25,10 @@ _STEPS = 1000
 
 
 class Constraint(NamedTuple):
-    """A posterior of the `TARGETS`: its best fit and mean minus the truth, and its width."""
+    """A posterior of the `TARGETS`: its best fit and mean minus the truth, and its width.
+
+    ``fit`` is the best fit of every sampled parameter.
+    """
 
     best: Floats
     mean: Floats
@@ -33,6 +36,7 @@ class Constraint(NamedTuple):
     rows: int
     r_hat: float
     chain: Any
+    fit: dict[str, float]
 
 
 class Forecast:
@@ -45,10 +49,11 @@ class Forecast:
         cosmo, baryons, systematics = survey.point
         self._options = survey.model_options() | {"accuracy": 1.0}
         self.data, self._folder, self._effort = survey.mock(), folder, effort
-        gravity = np.asarray(survey.model().predict(cosmo, None, systematics).vector)
+        model = survey.model()
+        gravity = np.asarray(model.predict(cosmo, None, systematics).vector)
         self.gravity = replace(self.data, values=gravity, notes={"settings": survey.settings})
         self.truth = flat_point(cosmo, baryons, systematics, survey.sources.n_bins)
-        stated = parameters_from(params, survey.model().response)
+        stated = parameters_from(params, model.response)
         if baryons is None or not all(isinstance(stated.get(x), Prior) for x in TARGETS):
             raise InputError("A forecast needs baryons, and priors on Omega_m and S8")
         self._parameters = {x: y for x, y in self.truth.items() if x != "sigma8"} | {
@@ -64,10 +69,8 @@ class Forecast:
         self, data: DataSet, *, baryons: bool = True, emulated: bool = False, **fixed: float
     ) -> Posterior:
         """Of ``data``, with some parameters ``fixed``."""
-        key, emulator = (
-            (data.rows, emulated and baryons, emulated),
-            self._emulator(baryons) if emulated else None,
-        )
+        emulator = self._emulator(baryons) if emulated else None
+        key = data.rows, emulator
         options = (
             {"model": self._models[key]}
             if key in self._models
@@ -110,9 +113,9 @@ class Forecast:
         )
         draws = nuts.sample(posterior, steps, steps)
         columns = dict(zip(posterior.priors, draws.flat.T, strict=True))
-        samples, best = self.offsets(columns), self.offsets(self.best_fit(data, **options))
+        samples, fit = self.offsets(columns), self.best_fit(data, **options)
         summary = samples.mean(axis=1), samples.std(axis=1), len(data.rows), draws.r_hat
-        return Constraint(best, *summary, as_chain(posterior, draws))
+        return Constraint(self.offsets(fit), *summary, as_chain(posterior, draws), fit)
 
     def cases(self) -> dict[str, Constraint]:
         """The analyses of the paper's Figs. 5 and 7."""
@@ -138,9 +141,10 @@ class Forecast:
             for table in tables
         }
 
-    def with_fixed(self, simulations: Mapping[str, DataSet]) -> dict[str, dict[str, Floats]]:
-        """The best fits' offsets with baryon parameters fixed at the simulations' mean."""
-        fits = [self.best_fit(data) for data in simulations.values()]
+    def with_fixed(
+        self, simulations: Mapping[str, DataSet], fits: Sequence[Mapping[str, float]]
+    ) -> dict[str, dict[str, Floats]]:
+        """The best fits' offsets with baryon parameters fixed at their mean in ``fits``."""
         means = {
             x: float(np.mean([fit[x] for fit in fits])) for x in fits[0] if x in Baryons.names()
         }

@@ -27,6 +27,8 @@ from emulator_core.lensing.model import MODEL_OPTIONS
 from emulator_core.lensing.prediction import Prediction
 from emulator_core.numerics import matmul
 
+THEORY_ERROR = 1e-3
+
 
 class Likelihood:
     """The likelihood of a data set, normalised to ln L = 0 at chi^2 = 0.
@@ -66,7 +68,7 @@ class Likelihood:
         form: str = "auto",
         n_mocks: int | None = None,
         n_parameters: int | None = None,
-        theory_error: float = 1e-3,
+        theory_error: float = THEORY_ERROR,
         compression: Mapping[str, Any] | None = None,
         model: LensingModel | None = None,
         **model_options: Any,

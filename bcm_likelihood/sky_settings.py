@@ -48,15 +48,10 @@ def _realisations(
     section: str, own: Mapping[str, Any], survey: Survey, folder: Path
 ) -> tuple[Realisations, dict[str, Any]]:
     """What ``section`` describes, and all that its results depend on but for the maps."""
-    known = (
-        *FILE_SETTINGS,
-        "lognormal",
-        "nside",
-        "mask",
-        "shape_noise",
-        *["patches"][: section == "mocks"],
-    )
-    given = mapping(section, own[section], known)
+    known = [*FILE_SETTINGS, "lognormal", "nside", "mask", "shape_noise"]
+    if section == "mocks":
+        known.append("patches")
+    given = mapping(section, own[section], tuple(known))
     if ("file" in given) == ("lognormal" in given) or given.keys() & (
         FILE_SETTINGS if "lognormal" in given else ["nside"]
     ):
@@ -70,14 +65,11 @@ def _realisations(
     )
     if section == "maps" and len(names) > 1:
         raise InputError(f"maps must be one set of maps, and {len(names)} match")
-    mask_paths = [located(folder, given["mask"])] if given.get("mask") else []
-    mask = next(
-        (
-            read_maps(x, None if x.suffix != ".npy" else given.get("ordering"), [1])[0]
-            for x in mask_paths
-        ),
-        None,
-    )
+    mask, mask_paths = None, []
+    if given.get("mask"):
+        path = located(folder, given["mask"])
+        ordering = given.get("ordering") if path.suffix == ".npy" else None
+        mask, mask_paths = read_maps(path, ordering, [1])[0], [path]
     realisations = Realisations(
         names=[f"{section} {name}" for name in names],
         load=lambda name, rng: Sky.of(load(name.partition(" ")[2], rng), mask),

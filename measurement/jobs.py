@@ -107,7 +107,7 @@ class Results:
         self,
         tasks: Sequence[str],
         compute: Callable[[str], Arrays],
-        check: Callable[[Sequence[str]], object] = len,
+        check: Callable[[Sequence[str]], None] = lambda _: None,
     ) -> None:
         """Compute the missing ``tasks``, each rank a run of consecutive ones.
 
@@ -125,5 +125,5 @@ class Results:
             for task in tqdm(share(rank, size), label, disable=rank > 0, mininterval=2):
                 self._write(self._path(task), compute(task))
 
-        on_all_ranks(lambda rank, size: check(share(rank, size)) and None)
+        on_all_ranks(lambda rank, size: check(share(rank, size)))
         on_all_ranks(work)

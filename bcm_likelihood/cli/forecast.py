@@ -75,8 +75,8 @@ def _simulations(forecast: Forecast, tables: list[str], output: Path) -> list[st
         name: dict(zip(TARGETS, zip(*x[:3], strict=True), strict=True)) for name, x in found.items()
     }
     save_figure(vector_plots.biases(shifts), output / "simulations.png")
-    rows = []
-    for label, offsets in forecast.with_fixed(simulations).items():
+    rows, fits = [], [x.fit for x in found.values()]
+    for label, offsets in forecast.with_fixed(simulations, fits).items():
         sizes = np.abs([offsets[name] / x.sigma for name, x in found.items()])
         rows.append(
             [label, _pair(sizes.max(axis=0), ".2f"), list(found)[sizes.max(axis=1).argmax()]]

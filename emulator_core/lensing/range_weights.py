@@ -67,9 +67,9 @@ def range_weights(
     span: Span,
 ) -> Floats:
     """W[triple, triangle of ``grid``], for the bin ``edges`` of the sides in arcmin."""
+    sides = grid.triangles()[0]
 
     def kept(triple: tuple[float, ...]) -> Floats:
-        sides = grid.triangles()[0]
         key = np.concatenate(
             [[_VERSION, nside or 0, len(edges), sides.size], triple, edges, span, sides.ravel()]
         )

@@ -45,11 +45,10 @@ class Catalogue:
         expected = {
             "positions": ((count, 3), (-np.inf, np.inf)),
             "masses": ((count,), _MASS_RANGE),
-            "concentrations": ((count,), _CONCENTRATION_RANGE),
         }
-        for name, (shape, (low, high)) in list(expected.items())[
-            : 3 - (self.concentrations is None)
-        ]:
+        if self.concentrations is not None:
+            expected["concentrations"] = (count,), _CONCENTRATION_RANGE
+        for name, (shape, (low, high)) in expected.items():
             values = finite_floats(f"The haloes' {name}", getattr(self, name))
             if values.shape != shape or not count:
                 raise InputError(f"The {name} of {count} haloes have the shape {values.shape}")

@@ -1,7 +1,7 @@
 """A box whose particles know their haloes, and its baryonification (Arico et al. 2021)."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self
 
 import jax
@@ -30,6 +30,11 @@ _BYTES_PER_PARTICLE = 300
 #: The mass that the particles may give the haloes, over the catalogue's.
 _MASS_RATIO = (0.8, 1.25)
 _CLOUD_RADII = np.linspace(0, 6, 1201)
+
+
+@cache
+def _cloud_shares() -> Array:
+    return run(jax.jit(cloud_mass), _CLOUD_RADII)
 
 
 @jax.jit
@@ -124,7 +129,7 @@ class HaloBox:
         for limit in BARYON_LIMITS:
             limit.enforce(now[limit.name])
         context = z, cosmo.Omega_b / cosmo.Omega_m, Baryons(**now), constants
-        cloud = run(jax.jit(cloud_mass), _CLOUD_RADII)
+        cloud = _cloud_shares()
 
         def stretch(block: Block, *columns: Floats) -> Floats:
             *tables, ejected, width = run(_baryonification, *columns, *context)
