@@ -20,8 +20,8 @@ from emulator_core.arrays import Floats
 from emulator_core.lensing.emulated import flat_point
 
 TARGETS = ("Omega_m", "S8")
-#: The draws of each chain and of the warm-up, at an effort of 1.
-_STEPS = 1000
+#: The draws of each chain at an effort of 1. The posteriors' long tails make widths slow to settle.
+_STEPS, _WARM_UP = 10_000, 1000
 
 
 class Constraint(NamedTuple):
@@ -107,11 +107,10 @@ class Forecast:
 
     def constrain(self, data: DataSet, **options: Any) -> Constraint:
         """Fit and sample; ``options`` are those of `posterior`."""
-        posterior, steps = (
-            self.posterior(data, emulated=True, **options),
-            max(int(_STEPS * self._effort), 100),
+        posterior = self.posterior(data, emulated=True, **options)
+        draws = nuts.sample(
+            posterior, *(max(int(x * self._effort), 100) for x in (_STEPS, _WARM_UP))
         )
-        draws = nuts.sample(posterior, steps, steps)
         columns = dict(zip(posterior.priors, draws.flat.T, strict=True))
         samples, fit = self.offsets(columns), self.best_fit(data, **options)
         summary = samples.mean(axis=1), samples.std(axis=1), len(data.rows), draws.r_hat
