@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CHAIN := chains/euclid_dr1
 
-.PHONY: forecast paper campaign test frameworks lint benchmark
+.PHONY: forecast paper campaign test test-slow frameworks lint benchmark
 
 # Resumes a chain that was interrupted. Delete chains/ to start again.
 forecast: $(VENV)/.has-cobaya
@@ -22,7 +22,10 @@ campaign: $(VENV)/.has-train
 
 # CosmoSIS and CLASS compile from source, so they are tested where `make frameworks` has run.
 test: $(VENV)/.has-dev
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
+
+test-slow: $(VENV)/.has-dev
+	$(BIN)/pytest -n 2 --dist loadfile -m slow
 
 # Needs gfortran, a C++ compiler and LAPACK.
 frameworks: $(VENV)/.has-dev

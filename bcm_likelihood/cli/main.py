@@ -160,6 +160,9 @@ def _parser() -> argparse.ArgumentParser:
     sky = command("sky", "A data set from HEALPix maps, with its covariance.", under=kinds)
     sky.add_argument("config", type=Path, help="a YAML file, like the example sky.yaml")
     sky.add_argument("-o", "--output", type=Path, required=True, help=".npz, or SACC if .fits")
+    galaxies = command("galaxies", "A data set from a shear catalogue.", under=kinds)
+    galaxies.add_argument("config", type=Path, help="a YAML file, like the example galaxies.yaml")
+    galaxies.add_argument("-o", "--output", type=Path, required=True, help=".npz, or SACC if .fits")
 
     retrain = command("retrain", "Make the shipped networks anew.")
     retrain.add_argument("what", choices=["linear", "halo"])

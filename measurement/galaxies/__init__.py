@@ -1,0 +1,1 @@
+"""Shear statistics of galaxy catalogues."""
