@@ -14,8 +14,8 @@ from emulator_core.baryons.parameters import PAPER_BARYON_BOX
 from emulator_core.errors import refuse_unknown
 from measurement import BispectrumEstimator, Catalogue, HaloBox, Painting, open_particles, toy_box
 from measurement.box.campaign import COSMOLOGICAL, Campaign, Run, latin_hypercube
-from measurement.box.catalogue import catalogue_files
 from measurement.box.halo_box import BARYON_LIMITS, require_room
+from measurement.box.halo_files import catalogue_files
 from measurement.box.particles import box_side
 from measurement.box.rescaling import TOLERANCE
 from measurement.box.shells import shell_edges

@@ -9,18 +9,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from emulator_core.arrays import Floats, finite_floats, positive_number
+from emulator_core.arrays import Floats, finite_floats
 from emulator_core.datasets.text import read_text_table
 from emulator_core.errors import InputError, refuse_unknown
 from measurement.box import hdf5
+from measurement.box.halo_files import read_haloes
 
 #: The names under which each column is found, in any letter case.
 _NAMES = {
     "x": ("x",),
     "y": ("y",),
     "z": ("z",),
-    "position": ("Group/GroupPos", "InputHalos/HaloCentre", "position", "positions", "pos"),
-    "mass": ("Group/Group_M_Crit200", "SO/200_crit/TotalMass", "m200c", "m200", "mass", "masses"),
+    "position": ("position", "positions", "pos"),
+    "mass": ("m200c", "m200", "mass", "masses"),
     "concentration": ("c200c", "c200", "concentration", "c"),
 }
 _MASS_RANGE, _CONCENTRATION_RANGE = (1e4, 1e17), (0.1, 1000.0)
@@ -52,10 +53,11 @@ class Catalogue:
             values = finite_floats(f"The haloes' {name}", getattr(self, name))
             if values.shape != shape or not count:
                 raise InputError(f"The {name} of {count} haloes have the shape {values.shape}")
-            for bad in values[(values < low) | (values > high)][:1]:
-                unit = " Msun/h" * (name == "masses")
+            bad = values[(values < low) | (values > high)]
+            if bad.size:
+                unit = " Msun/h" if name == "masses" else ""
                 raise InputError(
-                    f"The haloes' {name} hold {bad:g}, outside [{low:g}, {high:g}]{unit}"
+                    f"The haloes' {name} hold {bad[0]:g}, outside [{low:g}, {high:g}]{unit}"
                 )
             object.__setattr__(self, name, values)
 
@@ -80,33 +82,35 @@ class Catalogue:
             path: The file, or any one of Subfind's.
             columns: Where ``x``, ``y``, ``z`` (or ``position``), ``mass`` and ``concentration``
                 are, if not under those names: a name, or a column counted from 1.
-            length_unit: In Mpc/h; by default the file's own, or else 1.
+            length_unit: In Mpc/h, for a file that does not state it; by default 1.
             mass_unit: In Msun/h, likewise.
         """
         file, wanted = Path(path).expanduser(), dict(columns or {})
         refuse_unknown(wanted, _NAMES, "column of a catalogue")
-        found, units = _read_hdf5(file, wanted) if hdf5.is_hdf5(file) else _read_text(file, wanted)
-        if {"x", "y", "z"} <= found.keys():
+        if "position" in wanted and wanted.keys() & {"x", "y", "z"}:
+            raise InputError("columns may name either position, or x, y and z")
+        if hdf5.is_hdf5(file):
+            found, units = read_haloes(file, lambda available: _match(available, wanted))
+        else:
+            found, units = _read_text(file, wanted)
+        if {"x", "y", "z"} <= found.keys() and "position" not in wanted:
             found["position"] = np.transpose([found[axis] for axis in "xyz"])
+        elif wanted.keys() & {"x", "y", "z"}:
+            raise InputError(f"{path} has no {min({'x', 'y', 'z'} - found.keys())}")
         if not found.keys() >= {"position", "mass", *wanted}:
             lacking = sorted({"position", "mass", *wanted} - found.keys())
             raise InputError(
                 f"{path} has no {lacking[0]}. Name its columns x, y, z and m200c, or set columns, "
                 "as in {x: 1, y: 2, z: 3, mass: 4}."
             )
-        length = positive_number("length_unit", length_unit or units.length or 1)
-        mass = positive_number("mass_unit", mass_unit or units.mass or 1)
         try:
+            length = hdf5.agreed_unit("length_unit", units.length, length_unit) or 1
+            mass = hdf5.agreed_unit("mass_unit", units.mass, mass_unit) or 1
             real = found["mass"] != 0
             given = found["concentration"][real] if "concentration" in found else None
             return cls(found["position"][real] * length, found["mass"][real] * mass, given)
         except (InputError, IndexError) as error:
             raise InputError(f"{path}: {error}") from error
-
-
-def catalogue_files(path: Path) -> list[Path]:
-    """All the files of the catalogue that ``path`` is one of."""
-    return hdf5.pieces(path, "NumFiles") if hdf5.is_hdf5(path) else [path]
 
 
 def _match(available: Mapping[Any, Any], wanted: Mapping[str, Any]) -> dict[str, Any]:
@@ -129,19 +133,3 @@ def _read_text(path: Path, wanted: Mapping[str, Any]) -> tuple[dict[str, Floats]
     return _match(dict(zip(bare, values.T, strict=False)) | numbered, wanted), hdf5.Units(
         None, None
     )
-
-
-def _read_hdf5(path: Path, wanted: Mapping[str, Any]) -> tuple[dict[str, Floats], hdf5.Units]:
-    parts: dict[str, list[Floats]] = {}
-    for piece in catalogue_files(path):
-        with hdf5.open_hdf5(piece) as file:
-            names: list[str] = []
-            file.visit(names.append)
-            places = _match({name.lower(): name for name in names}, wanted)
-            for column, place in places.items():
-                parts.setdefault(column, []).append(np.asarray(hdf5.dataset(file, place), float))
-            units, total = hdf5.units(file), hdf5.stated(file, "Ngroups_Total")
-    found = {column: np.concatenate(arrays) for column, arrays in parts.items()}
-    if total is not None and len(found.get("mass", ())) not in (0, total):
-        raise InputError(f"{path} is incomplete: it holds {len(found['mass'])} of {total} haloes")
-    return found, units

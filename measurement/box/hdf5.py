@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from emulator_core.arrays import whole_number
+from emulator_core.arrays import positive_number, whole_number
 from emulator_core.errors import InputError
 from emulator_core.optional import require
 
@@ -93,3 +93,13 @@ def units(file: Any) -> Units:
     return Units(
         length and float(f"{length / MPC_IN_CM * h:.5g}"), mass and float(mass / MSUN_IN_G * h)
     )
+
+
+def agreed_unit(name: str, own: float | None, given: float | None) -> float | None:
+    """The unit that a file states, or else the one ``given`` as the option ``name``."""
+    if given is None:
+        return own
+    unit = positive_number(name, given)
+    if own is not None and not np.isclose(unit, own, rtol=1e-3, atol=0):
+        raise InputError(f"its own unit is {own:g}, and {name} is {unit:g}")
+    return unit

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from emulator_core.archive import map_array
-from emulator_core.arrays import positive_number
 from emulator_core.errors import InputError
 from measurement.box import hdf5
 from measurement.box.particles import CHUNK, Chunk, Particles, ParticleSource, box_side
@@ -94,11 +93,9 @@ def _particles_of(file: Any, kind: int) -> tuple[Any, Any]:
 
 
 def _length_unit(stated: float | None, given: float | None) -> float:
-    if given is None and stated is None:
+    unit = hdf5.agreed_unit("length_unit", stated, given)
+    if unit is None:
         raise InputError("it states no units; set length_unit to 0.001 for kpc/h or 1 for Mpc/h")
-    unit = positive_number("length_unit", stated if given is None else given)
-    if stated is not None and not np.isclose(unit, stated, rtol=1e-3):
-        raise InputError(f"its unit of length is {stated:g} Mpc/h, and length_unit is {unit:g}")
     return unit
 
 
