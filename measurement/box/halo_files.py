@@ -1,4 +1,4 @@
-"""Halo catalogues in HDF5: those of Subfind and SOAP, and plain ones."""
+"""Halo catalogues in HDF5: those of Subfind (Gadget's and EAGLE's) and SOAP, and plain ones."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -13,14 +13,25 @@ from measurement.box import hdf5
 _FINDERS = {
     "Group/GroupPos": "position",
     "Group/Group_M_Crit200": "m200c",
+    "FOF/GroupCentreOfPotential": "position",
+    "FOF/Group_M_Crit200": "m200c",
     "InputHalos/HaloCentre": "position",
     "SO/200_crit/TotalMass": "m200c",
 }
+#: The attributes that hold the number of pieces, and of the haloes in all of them.
+_PIECES = ("Header/NumFiles", "FOF/NTask", "Header/NumFilesPerSnapshot", "Header/NTask")
+_TOTALS = (
+    "Header/Ngroups_Total",
+    "Header/NumGroups_Total",
+    "Header/TotNgroups",
+    "FOF/TotNgroups",
+    "FOF/Total_Number_of_groups",
+)
 
 
 def catalogue_files(path: Path) -> list[Path]:
     """All the files of the catalogue that ``path`` is one of."""
-    return hdf5.pieces(path, "NumFiles") if hdf5.is_hdf5(path) else [path]
+    return hdf5.pieces(path, *_PIECES) if hdf5.is_hdf5(path) else [path]
 
 
 def read_haloes(
@@ -34,6 +45,7 @@ def read_haloes(
             holds each column.
     """
     parts: dict[str, list[Floats]] = {}
+    redshifts = set()
     for piece in catalogue_files(path):
         with hdf5.open_hdf5(piece) as file:
             names: list[str] = []
@@ -43,7 +55,10 @@ def read_haloes(
             for column, place in choose(available).items():
                 parts.setdefault(column, []).append(np.asarray(hdf5.dataset(file, place), float))
             units = hdf5.units(file)
-            total = hdf5.stated(file, "Ngroups_Total")
+            total = hdf5.attribute(file, *_TOTALS)
+            redshifts.add(hdf5.stated(file, "Redshift"))
+    if len(redshifts) > 1:
+        raise InputError(f"The pieces of {path} are not at one redshift")
     found = {column: np.concatenate(arrays) for column, arrays in parts.items()}
     if total is not None and len(found.get("mass", ())) not in (0, total):
         raise InputError(f"{path} is incomplete: it holds {len(found['mass'])} of {total} haloes")

@@ -14,6 +14,7 @@ from emulator_core.optional import require
 
 MPC_IN_CM, MSUN_IN_G = 3.0856775814913673e24, 1.98841e33
 _MOST_PIECES = 100_000
+_RUN_GROUPS = ("Header", "Parameters", "Units", "Cosmology", "SWIFT/Header")
 _SWIFT_UNITS = ("Unit length in cgs (U_L)", "Unit mass in cgs (U_M)")
 
 
@@ -23,23 +24,26 @@ def is_hdf5(path: Path) -> bool:
 
 
 @contextmanager
-def open_hdf5(path: Path) -> Iterator[Any]:
-    """The open file; what fails while it is used is blamed on it."""
-    h5py = require("h5py", "measure")
+def blamed_on(path: Path) -> Iterator[None]:
+    """Turn the errors of reading ``path`` into an `InputError` that names it."""
     try:
-        with h5py.File(path, "r") as file:
-            yield file
+        yield
     except (OSError, KeyError, ValueError, TypeError, IndexError) as error:
         raise InputError(f"Cannot read {path}: {error}") from error
 
 
+@contextmanager
+def open_hdf5(path: Path) -> Iterator[Any]:
+    """The open file; what fails while it is used is blamed on it."""
+    h5py = require("h5py", "measure")
+    require("hdf5plugin", "measure")  # Gives h5py the filters of compressed files, such as Blosc.
+    with blamed_on(path), h5py.File(path, "r") as file:
+        yield file
+
+
 def stated(file: Any, *names: str) -> Any:
     """The first of the attributes ``names`` in any of the groups that describe a run, or None."""
-    for group in ("Header", "Parameters", "Units", "Cosmology", "SWIFT/Header"):
-        for name in names:
-            if group in file and name in file[group].attrs:
-                return np.squeeze(file[group].attrs[name])[()]
-    return None
+    return attribute(file, *(f"{group}/{name}" for group in _RUN_GROUPS for name in names))
 
 
 def dataset(file: Any, name: str) -> Any:
@@ -52,18 +56,33 @@ def dataset(file: Any, name: str) -> Any:
     return data
 
 
-def pieces(path: Path, count_name: str) -> list[Path]:
-    """All files of the output that ``path`` is one of; "snap.hdf5" also finds "snap.0.hdf5"."""
+def attribute(file: Any, *places: str) -> Any:
+    """The first attribute that is there of ``places``, each like "Header/NumFiles", or None."""
+    for group, name in (place.rsplit("/", 1) for place in places):
+        if group in file and name in file[group].attrs:
+            value = np.asarray(file[group].attrs[name]).squeeze()[()]
+            return value.decode() if isinstance(value, bytes) else value
+    return None
+
+
+def pieces(path: Path, *count_places: str) -> list[Path]:
+    """All files of the output that ``path`` is one of; "snap.hdf5" also finds "snap.0.hdf5".
+
+    Their number is the `attribute` at ``count_places``.
+    """
     first = path.with_suffix(f".0{path.suffix}")
     path = first if first.exists() and not path.exists() else path
     with open_hdf5(path) as file:
-        count = stated(file, count_name)
-        if count is None or count == 1 or stated(file, "Virtual"):
+        count = attribute(file, *count_places)
+        if count is None or count == 1 or attribute(file, "Header/Virtual"):
             return [path]
     if not re.search(r"\.\d+$", path.stem):
         raise InputError(f"{path} is one of {count} files, but is not named like 'name.0.hdf5'")
-    numbers = range(whole_number(count_name, count, 1, _MOST_PIECES))
-    return [path.with_stem(f"{Path(path.stem).stem}.{number}") for number in numbers]
+    numbers = range(whole_number("The number of files", count, 1, _MOST_PIECES))
+    paths = [path.with_stem(f"{Path(path.stem).stem}.{number}") for number in numbers]
+    if missing := [piece.name for piece in paths if not piece.exists()]:
+        raise InputError(f"{path} is one of {count} files, of which {missing[0]} is missing")
+    return paths
 
 
 class Units(NamedTuple):

@@ -13,6 +13,8 @@ from emulator_core.arrays import Floats, positive_number
 from emulator_core.errors import InputError
 
 CHUNK = 2**18
+#: Snapshots that differ by less are at one redshift.
+REDSHIFT_MARGIN = 2e-3
 #: Particles may lie this share of the box outside it.
 _MARGIN = 0.25
 _SIDES = (1e-3, 1e5)

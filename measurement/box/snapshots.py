@@ -15,6 +15,10 @@ from measurement.box.particles import CHUNK, Chunk, Particles, ParticleSource, b
 _SWIFT_NEUTRINOS, _AREPO_TRACERS = 6, 3
 #: SWIFT's black holes have the first, which is what they weigh.
 _MASSES = ("DynamicalMasses", "Masses", "Mass")
+#: Gadget-4 may write these, whose whole range spans the box.
+_INTEGER_COORDINATES = "IntCoordinates"
+#: The options with which Gadget-4 shortens a side of the box, which BoxSize does not show.
+_STRETCHES = tuple(f"Config/LONG_{axis}_BITS" for axis in "XYZ")
 
 
 class Snapshot(ParticleSource):
@@ -25,14 +29,18 @@ class Snapshot(ParticleSource):
     """
 
     def __init__(self, path: Path, length_unit: float | None, types: Sequence[int] | None) -> None:
-        self.name, self.files = str(path), hdf5.pieces(path, "NumFilesPerSnapshot")
+        self.name = str(path)
+        self.files = hdf5.pieces(path, "Header/NumFilesPerSnapshot")
         with hdf5.open_hdf5(self.files[0]) as file:
             header = file["Header"].attrs
             self._unit = _length_unit(hdf5.units(file).length, length_unit)
             sides = np.ravel(header["BoxSize"]) * self._unit
             if np.ptp(sides) > 1e-6 * sides[0]:
                 raise InputError(f"its box is {sides.tolist()} Mpc/h, and must be a cube")
+            if hdf5.attribute(file, *_STRETCHES) is not None:
+                raise InputError("its box is stretched along an axis, and must be a cube")
             self.box_size = box_side(sides[0])
+            self._shares = _written_shares(file)
             self.z = hdf5.stated(file, "Redshift")
             self.Omega_m = hdf5.stated(file, "Omega0", "Omega_m")
             totals = np.array(header["NumPart_Total"], dtype=np.int64)
@@ -40,11 +48,19 @@ class Snapshot(ParticleSource):
                 totals[kind] = totals[kind] % 2**32 + (int(high) << 32) if high else totals[kind]
             present = np.flatnonzero(totals).tolist()
             tracers = f"PartType{_AREPO_TRACERS}/TracerID" in file
-            skipped = _SWIFT_NEUTRINOS if hdf5.is_swift(file) else tracers and _AREPO_TRACERS
-        matter = [kind for kind in present if not skipped or kind != skipped]
+            skipped = _AREPO_TRACERS if tracers else None
+            if hdf5.is_swift(file):
+                skipped = _SWIFT_NEUTRINOS
+        matter = [kind for kind in present if kind != skipped]
         self.types = matter if types is None else list(dict.fromkeys(np.ravel(types).tolist()))
         if not self.types or not set(self.types) <= set(present):
             raise InputError(f"{path} has the particle types {present}, not {self.types}")
+        left_out = [x for x, share in self._shares.items() if not share > 0 and x != skipped]
+        if left_out and types is None:
+            raise InputError(
+                f"{path} was subsampled to no particles of type {left_out[0]}, so it lacks their "
+                f"mass. To measure the others alone, set types to {matter}."
+            )
         found = dict.fromkeys(self.types, 0)
         for kind, positions, _ in self._arrays():
             found[kind] += len(positions)
@@ -55,8 +71,8 @@ class Snapshot(ParticleSource):
                     f"header says {totals[kind]}"
                 )
 
-    def _arrays(self, read: bool = False) -> Iterator[tuple[int, Any, Any]]:
-        """The positions and masses of each type in each piece; with ``read``, their chunks."""
+    def _arrays(self) -> Iterator[tuple[int, Any, Any]]:
+        """The positions and masses of each type in each piece, not yet read."""
         for path in self.files:
             with hdf5.open_hdf5(path) as file:
                 if hdf5.stated(file, "Redshift") != self.z:
@@ -65,20 +81,45 @@ class Snapshot(ParticleSource):
                     if f"PartType{kind}" not in file:
                         continue
                     positions, masses = _particles_of(file, kind)
-                    if not read:
-                        yield kind, positions, masses
-                    for start in range(0, len(positions) * read, CHUNK):
-                        yield kind, positions[start : start + CHUNK], masses[start : start + CHUNK]
+                    yield kind, positions, masses
 
     def chunks(self) -> Iterator[Chunk]:
-        """Positions in Mpc/h, and masses in the file's unit."""
-        for _, positions, masses in self._arrays(read=True):
-            yield Chunk(np.multiply(positions, self._unit, dtype=float), masses)
+        """Positions in Mpc/h, and masses in the file's unit.
+
+        A particle of a subsampled type also carries the mass of those that were not written.
+        """
+        for kind, positions, masses in self._arrays():
+            unit = self._unit
+            if positions.name.endswith(_INTEGER_COORDINATES):
+                unit = self.box_size / 2 ** (8 * positions.dtype.itemsize)
+            for start in range(0, len(positions), CHUNK):
+                rows = slice(start, start + CHUNK)
+                with hdf5.blamed_on(Path(positions.file.filename)):
+                    chunk = Chunk(
+                        np.multiply(positions[rows], unit, dtype=float),
+                        np.divide(masses[rows], self._shares.get(kind, 1.0), dtype=float),
+                    )
+                yield chunk
+
+
+def _written_shares(file: Any) -> dict[int, float]:
+    """The share of its particles that SWIFT has written, for each type of a subsampled snapshot."""
+    kind = hdf5.attribute(file, "Header/OutputType")
+    if kind == "SubSampled":
+        return dict(enumerate(file["Header"].attrs["SubSampleFractions"].tolist()))
+    if kind not in (None, "FullVolume"):
+        raise InputError(f"its OutputType is {kind}, so it is not a snapshot of the whole box")
+    return {}
 
 
 def _particles_of(file: Any, kind: int) -> tuple[Any, Any]:
     group = f"PartType{kind}"
-    positions = hdf5.dataset(file, f"{group}/Coordinates")
+    if _INTEGER_COORDINATES in file[group]:
+        positions = hdf5.dataset(file, f"{group}/{_INTEGER_COORDINATES}")
+        if positions.dtype.str[1:] not in ("u4", "u8"):
+            raise InputError(f"its {_INTEGER_COORDINATES} must be unsigned, of 32 or 64 bits")
+    else:
+        positions = hdf5.dataset(file, f"{group}/Coordinates")
     name = next((x for x in _MASSES if x in file[group]), None)
     if name is None and not file["Header"].attrs["MassTable"][kind] > 0:
         raise InputError(f"it has no masses for {group}")
