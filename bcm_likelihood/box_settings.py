@@ -1,4 +1,4 @@
-"""The settings of `bcm measure box` and `bcm campaign`."""
+"""The estimator and the campaign that settings describe."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -7,180 +7,159 @@ from typing import Any
 
 import numpy as np
 
-from bcm_likelihood.settings import located, mapping, number, numbers
+from bcm_likelihood.settings.box import (
+    CampaignSettings,
+    EvenShells,
+    Measurement,
+    PaintingSettings,
+    Simulation,
+    SnapshotSettings,
+    Toy,
+)
 from emulator_core import Cosmology, InputError, cosmology_from
-from emulator_core.arrays import Floats, whole_number
+from emulator_core.arrays import Floats
 from emulator_core.baryons.parameters import PAPER_BARYON_BOX
 from emulator_core.errors import refuse_unknown
 from measurement import BispectrumEstimator, Catalogue, HaloBox, Painting, open_particles, toy_box
 from measurement.box.campaign import COSMOLOGICAL, Campaign, Run, latin_hypercube
 from measurement.box.halo_box import BARYON_LIMITS, require_room
 from measurement.box.halo_files import catalogue_files
-from measurement.box.particles import box_side
+from measurement.box.particles import REDSHIFT_MARGIN, box_side
 from measurement.box.rescaling import TOLERANCE
 from measurement.box.shells import shell_edges
 from measurement.jobs import fingerprint
 
-_PAINTING = ("scheme", "interlace", "deconvolve")
-_MEASUREMENT = ("n_mesh", "shells", "power_shells", "triangles", "foldings", *_PAINTING)
-_MAX_NODES = 100_000
-
-
-def _edges(name: str, given: Any, box_size: float, top: float) -> Floats:
-    """From a list of edges, or from {count, spacing, k_min, k_max} with defaults."""
-    if not isinstance(given, Mapping):
-        return numbers(name, given)
-    fundamental = 2 * np.pi / box_size
-    defaults = {"k_min": fundamental / 2, "k_max": top, "count": 12, "spacing": "linear"}
-    stated = mapping(name, given, tuple(defaults))
-    chosen: dict[str, Any] = defaults | {x: y for x, y in stated.items() if y is not None}
-    low, high = (number(x, chosen[x]) for x in ("k_min", "k_max"))
-    return shell_edges(low, high, chosen["count"], chosen["spacing"], narrowest=fundamental)
+#: A snapshot's Omega_m may differ from that of its cold matter by the share of the neutrinos.
+_OMEGA_MARGIN = 0.015
 
 
 def estimator_from(
-    given: Mapping[str, Any], box_size: float, memory_gb: float | None, stretch: float = 1.0
+    given: Measurement, box_size: float, memory_gb: float | None, stretch: float = 1.0
 ) -> BispectrumEstimator:
     """The estimator for a box that has been stretched, with the shells of the same modes."""
-    n_mesh = whole_number("n_mesh", given.get("n_mesh"), 4, 2**20)
-    foldings = numbers("foldings", given.get("foldings", [1]))
-    top = 2 / 3 * np.pi * n_mesh * foldings.max(initial=1) / box_side(box_size)
-    shells = _edges("shells", given.get("shells", {}), box_size, top)
-    power = _edges("power_shells", given.get("power_shells") or shells, box_size, top)
+    fundamental = 2 * np.pi / box_side(box_size)
+    unaliased = 2 / 3 * np.pi * given.n_mesh * max(given.foldings) / box_size
+
+    def edges(shells: list[float] | EvenShells) -> Floats:
+        if isinstance(shells, list):
+            return np.array(shells)
+        low = shells.k_min or fundamental / 2
+        high = shells.k_max or unaliased
+        return shell_edges(low, high, shells.count, shells.spacing, narrowest=fundamental)
+
     return BispectrumEstimator(
         box_size * stretch,
-        n_mesh,
-        shells / stretch,
-        triangles=given.get("triangles", "all"),
-        foldings=foldings.tolist(),
-        power_edges=power / stretch,
+        given.n_mesh,
+        edges(given.shells) / stretch,
+        triangles=given.triangles,
+        foldings=given.foldings,
+        power_edges=edges(given.power_shells or given.shells) / stretch,
         memory_gb=memory_gb,
     )
 
 
-def painting_from(given: Mapping[str, Any]) -> Painting:
-    """From those of its settings that are stated."""
-    return Painting(**{name: given[name] for name in _PAINTING if name in given})
-
-
-def _file_options(name: str, given: Any, known: tuple[str, ...], folder: Path) -> tuple[Path, Any]:
-    """A file, given by its name or as {file: ..., options}."""
-    options = mapping(
-        name, given if isinstance(given, Mapping) else {"file": given}, ("file", *known)
-    )
-    if options.get("file") is None:
-        raise InputError(f"Each snapshot needs a file of {name}")
-    units = {x: number(x, y) for x, y in options.items() if x.endswith("_unit")}
-    return located(folder, options.pop("file")), options | units
+def painting_options(given: PaintingSettings) -> dict[str, Any]:
+    """The arguments of `Painting` that are stated."""
+    return {name: getattr(given, name) for name in given.stated(*PaintingSettings.model_fields)}
 
 
 def _snapshot(
-    given: Any, box_size: float | None, cosmo: Cosmology, seed: int, folder: Path
+    given: SnapshotSettings, box_size: float | None, cosmo: Cosmology, seed: int
 ) -> tuple[Run, float, dict[str, Any]]:
     """A run, the side of its box, and what identifies it."""
-    given = mapping("a snapshot", given, ("particles", "haloes", "z"))
-    path, options = _file_options(
-        "particles", given.get("particles"), ("length_unit", "types"), folder
-    )
-    particles = open_particles(path, box_size=box_size, **options)
-    table, layout = _file_options(
-        "haloes", given.get("haloes"), ("columns", "length_unit", "mass_unit"), folder
-    )
-    if given.get("z", particles.z) is None:
+    path = given.particles.file
+    particles = open_particles(path, box_size=box_size, **given.particles.options())
+    haloes = partial(Catalogue.from_file, given.haloes.file, **given.haloes.options())
+    redshift = particles.z if given.z is None else given.z
+    if redshift is None:
         raise InputError(f"{path} does not state its redshift; set z")
-    z = round(number("z", given.get("z", particles.z)), 6)
-    # Omega_m may differ by the share of the neutrinos.
-    stated: dict[str, Any] = {
-        "z": (particles.z, z, 2e-3),
-        "Omega_m": (particles.Omega_m, cosmo.Omega_m, 0.015),
-    }
-    for name, (own, claimed, margin) in stated.items():
+    z = round(float(redshift), 6)
+    for name, own, claimed, margin in [
+        ("z", particles.z, z, REDSHIFT_MARGIN),
+        ("Omega_m", particles.Omega_m, float(cosmo.Omega_m), _OMEGA_MARGIN),
+    ]:
         if own is not None and abs(own - claimed) > margin:
             raise InputError(f"{path} has {name} = {own:g}, and the settings say {claimed:g}")
 
     def check() -> None:
         particles.require_filled()
         require_room(particles)
-        Catalogue.from_file(table, **layout)
+        haloes()
 
     def load() -> HaloBox:
-        return HaloBox.of(particles, Catalogue.from_file(table, **layout), cosmo, z, seed=seed)
+        return HaloBox.of(particles, haloes(), cosmo, z, seed=seed)
 
-    content = fingerprint([*particles.files, *catalogue_files(table)])
-    identity = {"z": z, "content": content, "particles": options, "haloes": layout}
+    identity = {
+        "z": z,
+        "content": fingerprint([*particles.files, *catalogue_files(given.haloes.file)]),
+        "particles": given.particles.options(),
+        "haloes": given.haloes.options(),
+    }
     return Run(z, check, load), particles.box_size, identity
 
 
-def _simulation(
-    given: Any, seed: int, folder: Path
-) -> tuple[Cosmology, list[Run], float, dict[str, Any]]:
-    given = mapping("simulation", given, ("cosmology", "box_size", "snapshots", "toy"))
-    parameters = mapping("cosmology", given.get("cosmology"))
-    cosmo = cosmology_from(**{name: number(name, x) for name, x in parameters.items()})
-    size = number("box_size", given["box_size"]) if "box_size" in given else None
-    if ("toy" in given) == bool(given.get("snapshots")):
-        raise InputError("The simulation needs either a list of snapshots, or toy")
-    if "toy" in given:
-        toy = mapping("toy", given["toy"], ("particles", "z"))
-        side, count = number("box_size", size), int(number("particles", toy.get("particles")))
+def _toy_runs(toy: Toy, box_size: float, cosmo: Cosmology, seed: int) -> list[Run]:
+    def load(z: float) -> HaloBox:
+        made = toy_box(cosmo, z, box_size, int(toy.particles), seed=seed)
+        return HaloBox.of(*made, cosmo, z, seed=seed)
 
-        def load(z: float) -> HaloBox:
-            return HaloBox.of(*toy_box(cosmo, z, side, count, seed=seed), cosmo, z, seed=seed)
+    return [Run(z, lambda: None, partial(load, z)) for z in sorted(set(toy.z))]
 
-        redshifts = np.unique(numbers("z", toy.get("z"))).tolist()
-        return cosmo, [Run(z, lambda: None, partial(load, z)) for z in redshifts], side, given
-    listed = given["snapshots"] if isinstance(given["snapshots"], list) else [given["snapshots"]]
-    runs, sizes, identities = zip(
-        *(_snapshot(x, size, cosmo, seed, folder) for x in listed), strict=True
-    )
+
+def _runs(
+    given: Simulation, cosmo: Cosmology, seed: int
+) -> tuple[list[Run], float, dict[str, Any]]:
+    """The runs, the side of their box, and what identifies their files."""
+    if given.toy is not None:
+        if given.box_size is None:
+            raise InputError("simulation: toy needs box_size")
+        return _toy_runs(given.toy, given.box_size, cosmo, seed), given.box_size, {}
+    snapshots = [_snapshot(x, given.box_size, cosmo, seed) for x in given.snapshots or ()]
+    runs, sizes, identities = zip(*snapshots, strict=True)
     if np.ptp(sizes) > 1e-6 * sizes[0]:
         raise InputError(f"The snapshots must have one box size, not {sorted(set(sizes))}")
-    return cosmo, list(runs), sizes[0], given | {"snapshots": dict(enumerate(identities))}
+    return list(runs), sizes[0], {"snapshots": dict(enumerate(identities))}
 
 
-def _nodes(given: Any, count: int, seed: int, redshifts: list[float]) -> dict[str, Floats]:
+def _nodes(given: CampaignSettings, redshifts: list[float]) -> dict[str, Floats]:
     """Baryon parameters default to the paper's ranges, and the time to the snapshots' own."""
-    stated = mapping("parameters", given or {})
+    stated = {name: (low, high) for name, (low, high) in (given.parameters or {}).items()}
     refuse_unknown(stated, (*PAPER_BARYON_BOX, *COSMOLOGICAL, "a"), "parameter of a campaign")
-    ranges = {}
-    for name, value in (PAPER_BARYON_BOX | stated).items():
-        ends = np.atleast_1d(numbers(name, value))
-        if ends.shape not in [(1,), (2,)] or ends[0] > ends[-1] or (name == "a" and ends[0] <= 0):
-            raise InputError(f"{name} must be one number or [low, high], not {value!r:.60}")
-        ranges[name] = (float(ends[0]), float(ends[-1]))
+    ranges = PAPER_BARYON_BOX | stated
     for limit in BARYON_LIMITS:
         for end in ranges[limit.name]:
             limit.enforce(end)
-    nodes = latin_hypercube(ranges, count, seed)
-    nodes["z"] = 1 / nodes.pop("a") - 1 if "a" in nodes else np.resize(redshifts, count)
+    if "a" in ranges and ranges["a"][0] <= 0:
+        raise InputError(f"a must be above 0, not {ranges['a'][0]:g}")
+    nodes = latin_hypercube(ranges, given.nodes, given.seed)
+    nodes["z"] = 1 / nodes.pop("a") - 1 if "a" in nodes else np.resize(redshifts, given.nodes)
     if nodes["z"].min() < 0:
         raise InputError("A response ends today, so set the range of a to end at 1 or below")
     return nodes
 
 
-def campaign_from(given: Any, folder: Path) -> tuple[Campaign, dict[str, Any]]:
-    """A campaign, and all that its results depend on. Files are found relative to ``folder``."""
-    known = ("simulation", "nodes", "seed", "parameters", "measurement", "tolerance", "memory_gb")
-    given = mapping("the campaign", given, (*known, "output"))
-    seed = whole_number("seed", given.get("seed", 0), 0, 2**32)
-    count = whole_number("nodes", given.get("nodes"), 2, _MAX_NODES)
-    measurement = mapping("measurement", given.get("measurement"), _MEASUREMENT)
-    cosmo, runs, box_size, simulation = _simulation(given.get("simulation"), seed, folder)
-    nodes = _nodes(given.get("parameters"), count, seed, sorted({run.z for run in runs}))
-    memory = given.get("memory_gb") and number("memory_gb", given["memory_gb"])
+def campaign_from(written: Mapping[str, Any], folder: Path) -> tuple[Campaign, dict[str, Any]]:
+    """A campaign, and all that its results depend on. Files are found relative to ``folder``.
+
+    That record holds the settings as they are ``written``, with files' contents for their names.
+    """
+    given = CampaignSettings.of(written, folder=folder)
+    cosmo = cosmology_from(**given.simulation.cosmology)
+    runs, box_size, files = _runs(given.simulation, cosmo, given.seed)
+    nodes = _nodes(given, sorted({run.z for run in runs}))
     campaign = Campaign(
         cosmo,
         runs,
         nodes,
-        partial(estimator_from, measurement, box_size, memory),
-        painting_from(measurement),
-        number("tolerance", given.get("tolerance", TOLERANCE)),
+        partial(estimator_from, given.measurement, box_size, given.memory_gb),
+        Painting(**painting_options(given.measurement)),
+        given.tolerance or TOLERANCE,
     )
     return campaign, {
-        "simulation": simulation,
-        "measurement": measurement,
-        "parameters": given.get("parameters") or {},
-        "nodes": count,
-        "seed": seed,
-        "design": float(f"{sum(x @ np.arange(count) for x in nodes.values()):.10g}"),
+        "simulation": written["simulation"] | files,
+        "measurement": written["measurement"],
+        "parameters": written.get("parameters") or {},
+        "nodes": given.nodes,
+        "seed": given.seed,
+        "design": float(f"{sum(x @ np.arange(given.nodes) for x in nodes.values()):.10g}"),
     }

@@ -3,17 +3,19 @@
 from pathlib import Path
 
 from bcm_likelihood.box_settings import campaign_from
-from bcm_likelihood.settings import located, read_yaml
+from bcm_likelihood.settings import read_yaml
+from bcm_likelihood.settings.box import CampaignSettings
 from measurement.box.campaign import TABLES
 from measurement.jobs import on_first_rank
 from measurement.ranks import share_cores
 
 
-def main(config: Path, output: Path | None) -> None:
+def main(config: Path, output: Path | None = None) -> None:
     """Measure the nodes that the output folder still lacks, and write its tables."""
     share_cores()
     given = read_yaml(config)
-    folder = output or located(config.parent, given.get("output", config.stem))
+    named = CampaignSettings.of(given, config, config.parent).output
+    folder = output or named or config.parent / config.stem
     campaign, settings = campaign_from(given, config.parent)
     campaign.run(folder, settings)
     tables = " ".join(str(folder / name) for name in TABLES.values() if (folder / name).exists())

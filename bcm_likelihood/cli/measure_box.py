@@ -5,14 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from bcm_likelihood.box_settings import estimator_from, painting_from
+from bcm_likelihood.box_settings import estimator_from, painting_options
+from bcm_likelihood.settings.box import MeasureBox, SnapshotOptions
 from emulator_core import InputError
 from emulator_core.archive import map_array
 from emulator_core.files import prepare_output, replacing
-from measurement import BoxSpectra, open_particles
+from measurement import BispectrumEstimator, BoxSpectra, Painting, open_particles
 from measurement.box.meshes import contrast_scale
+from measurement.box.particles import REDSHIFT_MARGIN
 
 _VERSION = 1
+#: The estimator, its result for each file, and the choices to note beside them.
+_Measured = tuple[BispectrumEstimator, list[BoxSpectra], dict[str, Any]]
 
 
 def _table(path: Path, notes: list[str], columns: dict[str, Any]) -> None:
@@ -38,52 +42,70 @@ def _write(paths: list[Path], s: BoxSpectra, notes: list[str]) -> None:
         _table(paths[1], notes, columns | extra)
 
 
-def main(
-    files: list[Path],
-    output: Path,
-    box_size: float | None,
-    length_unit: float | None,
-    types: list[int] | None,
-    n_particles: float | None,
-    shot_noise: bool,
-    memory_gb: float | None,
-    force: bool,
-    **options: Any,
-) -> None:
-    """Write OUTPUT_power.txt and OUTPUT_bispectrum.txt, averaged over ``files``."""
-    stem = output.with_suffix("") if output.suffix == ".txt" else output
-    paths = [prepare_output(Path(f"{stem}_{x}.txt"), force=force) for x in ("power", "bispectrum")]
-    shells = {name: options.pop(name) for name in ("count", "spacing", "k_min", "k_max")}
-    if (edges := options.pop("edges")) and any(shells.values()):
-        raise InputError("Give either --edges, or --shells, --spacing, --k-min and --k-max")
-    given = {x: y for x, y in options.items() if y is not None} | {"shells": edges or shells}
+def _refuse_what_a_mesh_ignores(given: MeasureBox, n_mesh: int) -> None:
+    if unused := given.stated("foldings", "interlace", *SnapshotOptions.model_fields):
+        raise InputError(f"--{unused[0].replace('_', '-')} is for particles, not for a mesh")
+    if given.stated("n_mesh") and given.n_mesh != n_mesh:
+        raise InputError(f"--n-mesh is {given.n_mesh}, but a mesh is measured as it is: {n_mesh}^3")
+    if given.stated("shot_noise") and not (given.shot_noise and given.n_particles):
+        raise InputError(
+            "A mesh's shot noise is subtracted if --n-particles is given, and not otherwise; "
+            "leave out --shot-noise and --no-shot-noise"
+        )
+    if given.scheme is None and given.deconvolve is not None:
+        raise InputError(
+            "A mesh has a window only with --scheme; give it, or drop --(no-)deconvolve"
+        )
+    if given.scheme and given.deconvolve is False and given.n_particles is None:
+        raise InputError("With --no-deconvolve and no --n-particles, --scheme has no effect")
 
-    if files[0].suffix.lower() == ".npy" and map_array(files[0]).ndim == 3:
-        meshes = [map_array(path) for path in files]
-        if box_size is None:
-            raise InputError("A mesh does not state the side of its box; set --box-size in Mpc/h")
-        estimator = estimator_from({"n_mesh": len(meshes[0])} | given, box_size, memory_gb)
-        scales = [contrast_scale(x, str(path)) for x, path in zip(meshes, files, strict=True)]
-        how: dict[str, Any] = {x: given[x] for x in ("scheme", "deconvolve") if x in given}
-        how["n_particles"] = n_particles if shot_noise else None
-        runs = [estimator(x, mean=scale, **how) for x, scale in zip(meshes, scales, strict=True)]
-    else:
-        if n_particles is not None:
-            raise InputError("--n-particles is for a mesh")
-        boxes = [
-            open_particles(path, box_size=box_size, length_unit=length_unit, types=types)
-            for path in files
-        ]
-        estimator = estimator_from({"n_mesh": 256} | given, boxes[0].box_size, memory_gb)
-        painting = painting_from(given)
-        estimator.require_memory(painted=True)
-        for box in boxes:
-            box.require_filled()
-        how = vars(painting) | {"shot_noise": shot_noise}
-        runs = [estimator.of_particles(box, painting, shot_noise=shot_noise) for box in boxes]
 
+def _of_meshes(given: MeasureBox) -> _Measured:
+    meshes = [map_array(path) for path in given.files]
+    _refuse_what_a_mesh_ignores(given, len(meshes[0]))
+    if given.box_size is None:
+        raise InputError("A mesh does not state the side of its box; set --box-size in Mpc/h")
+    estimator = estimator_from(given.measurement(len(meshes[0])), given.box_size, given.memory_gb)
+    scales = [contrast_scale(x, str(path)) for x, path in zip(meshes, given.files, strict=True)]
+    how: dict[str, Any] = painting_options(given) | {"n_particles": given.n_particles}
+    runs = [estimator(x, mean=scale, **how) for x, scale in zip(meshes, scales, strict=True)]
+    return estimator, runs, how
+
+
+def _of_particles(given: MeasureBox) -> _Measured:
+    if given.n_particles is not None:
+        raise InputError("--n-particles is for a mesh")
+    options = given.part(SnapshotOptions)
+    boxes = [open_particles(path, box_size=given.box_size, **options) for path in given.files]
+    redshifts = [float(box.z) for box in boxes if box.z is not None]
+    if redshifts and np.ptp(redshifts) > REDSHIFT_MARGIN:
+        raise InputError(f"The files are averaged, so they must be at one z, not at {redshifts}")
+    starts = [box.files[0].resolve() for box in boxes if len(box.files) > 1]
+    if len(set(starts)) < len(starts):
+        raise InputError("Name one piece of each snapshot; its other pieces are found")
+    estimator = estimator_from(given.measurement(given.n_mesh), boxes[0].box_size, given.memory_gb)
+    estimator.require_memory(painted=True)
+    for box in boxes:
+        box.require_filled()
+    painting = Painting(**painting_options(given))
+    runs = [estimator.of_particles(box, painting, shot_noise=given.shot_noise) for box in boxes]
+    return estimator, runs, vars(painting) | {"shot_noise": given.shot_noise}
+
+
+def main(**values: Any) -> None:
+    """Write OUTPUT_power.txt and OUTPUT_bispectrum.txt, for the options of `MeasureBox` given."""
+    values["shells"] = values.pop("count", None) or values.get("shells")
+    values["shot_noise"] = False if values.get("shot_noise") is False else None
+    given = MeasureBox.of({name: x for name, x in values.items() if x is not None})
+    stem = given.output.with_suffix("") if given.output.suffix == ".txt" else given.output
+    paths = [
+        prepare_output(Path(f"{stem}_{x}.txt"), force=given.force) for x in ("power", "bispectrum")
+    ]
+    first = given.files[0]
+    is_mesh = first.suffix.lower() == ".npy" and map_array(first).ndim == 3
+    estimator, runs, how = _of_meshes(given) if is_mesh else _of_particles(given)
     notes = [
-        f"Mean of {[str(path) for path in files]!a}",
+        f"Mean of {[str(path) for path in given.files]!a}",
         f"Box {estimator.box_size:.9g} Mpc/h, mesh {estimator.n_mesh}, {how}",
         f"Shell edges in h/Mpc, with shells counted from 0: {estimator.k_edges.tolist()}",
         "The noise has been subtracted. Wavenumbers are means over the modes or triangles.",

@@ -1,10 +1,12 @@
 import h5py
+import hdf5plugin
 import numpy as np
 import pytest
 import snapshot_files as files
-from helpers import worst
+from helpers import reference, run_python, worst
 
 from bcm_likelihood.cli.main import main
+from bcm_likelihood.settings.box import MeasureBox
 from emulator_core import InputError
 from measurement import BispectrumEstimator, Catalogue, Particles, open_particles, shell_edges
 
@@ -37,6 +39,60 @@ def test_gadget_units(tmp_path):
         open_particles(path, length_unit=1)
 
 
+def test_a_subsampled_type_keeps_its_mass(tmp_path):
+    path = files.subsampled_swift(tmp_path, POSITIONS, 50, [0.01, 1])
+    gas, matter = (open_particles(path, types=x).census.moments[1] for x in ([0], None))
+    assert gas / matter == pytest.approx(0.16)
+    files.subsampled_swift(tmp_path, POSITIONS, 50, [0, 1])
+    with pytest.raises(InputError, match="no particles of type 0"):
+        open_particles(path)
+    assert open_particles(path, types=[1]).census.moments[0] == len(POSITIONS)
+    with h5py.File(path, "a") as file:
+        file["Header"].attrs["OutputType"] = "LineOfSight"
+    with pytest.raises(InputError, match="not a snapshot of the whole box"):
+        open_particles(path)
+
+
+def test_blosc_is_read_by_a_program_that_has_not_loaded_it(tmp_path):
+    path = files.gadget(tmp_path, POSITIONS, 50, **hdf5plugin.Blosc(cname="zstd"))
+    code = f"import measurement; print(measurement.open_particles({str(path)!r}).census.extent)"
+    assert float(run_python(code).stdout) == pytest.approx(np.ptp(POSITIONS))
+
+
+@pytest.mark.parametrize("bits", [32, 64])
+def test_integer_coordinates(tmp_path, bits):
+    path = files.gadget(tmp_path, POSITIONS, 50, pieces=1)
+    with h5py.File(path, "a") as file:
+        del file["PartType1/Coordinates"]
+        file["PartType1/IntCoordinates"] = (POSITIONS / 50 * 2.0**bits).astype(f"uint{bits}")
+    assert np.allclose(open_particles(path).in_memory().positions, POSITIONS, rtol=0, atol=2e-8)
+    with h5py.File(path, "a") as file:
+        file.create_group("Config").attrs["LONG_Z_BITS"] = 1.0
+    with pytest.raises(InputError, match="must be a cube"):
+        open_particles(path)
+
+
+def test_real_gadget_files():
+    snapshot = open_particles(reference("snapshots/gadget4_snapshot_004.hdf5"))
+    snapshot.require_filled()
+    critical_density = 27.7537  # in 1e10 Msun/h per (Mpc/h)^3
+    assert snapshot.census.moments[1] / 50**3 / critical_density == pytest.approx(0.3, rel=1e-3)
+    with pytest.raises(InputError, match=r"one of 20 files, of which .*264\.0\.hdf5 is missing"):
+        Catalogue.from_file(reference("snapshots/fof_subhalo_tab_264.19.hdf5"))
+
+
+def test_a_catalogue_in_pieces_is_complete_or_refused(tmp_path):
+    path = files.eagle(tmp_path, HALOES)
+    named = {"position": "FOF/GroupCentreOfPotential", "mass": "FOF/Group_M_Crit200"}
+    assert len(Catalogue.from_file(path, columns=named).masses) == 7
+    with pytest.raises(InputError, match="its own unit is 1, and length_unit is 0"):
+        Catalogue.from_file(path, length_unit=1e-3)
+    with h5py.File(path, "a") as file:
+        del file["FOF"]
+    with pytest.raises(InputError, match="holds 5 of 7 haloes"):
+        Catalogue.from_file(path)
+
+
 def test_damaged_snapshots(tmp_path):
     path, last = files.gadget(tmp_path, POSITIONS, 50), tmp_path / "snap_004.2.hdf5"
     with h5py.File(last, "a") as file:
@@ -63,6 +119,7 @@ def test_catalogues(tmp_path):
         (tmp_path / "b.txt", numbered | {"length_unit": 1000}),
         (own, {"columns": {"mass": "/data/M"}}),
         (files.subfind(tmp_path, HALOES), {}),
+        (files.eagle(tmp_path, HALOES), {}),
         (files.soap(tmp_path, HALOES), {}),
     ]:
         read = Catalogue.from_file(path, **options)
@@ -99,6 +156,76 @@ def test_measure_box(tmp_path):
         np.save(tmp_path / "mesh.npy", mesh)
         _, bispectrum = measure(tmp_path, tmp_path / "mesh.npy", "--box-size", 50, *options)
         assert worst(bispectrum[:, 3], BispectrumEstimator(50, 32, edges)(delta).bispectrum) < 1e-6
+
+
+def test_every_option_of_measure_box_has_an_effect_or_is_refused(tmp_path, capsys):
+    changes = {
+        "spacing": "--spacing log",
+        "k_min": "--k-min 0.1",
+        "k_max": "--k-max 0.6",
+        "shells": "--shells 3",
+        "edges": "--edges 0.1 0.3 0.5",
+        "scheme": "--scheme cic",
+        "interlace": "--no-interlace",
+        "deconvolve": "--no-deconvolve",
+        "n_mesh": "--n-mesh 18",
+        "foldings": "--foldings 1 2",
+        "triangles": "--triangles equilateral",
+        "length_unit": "--length-unit 7",
+        "types": "--types 0",
+        "box_size": "--box-size 49.9",
+        "shot_noise": "--no-shot-noise",
+        "n_particles": "--n-particles 1000",
+        "memory_gb": "--memory-gb 1e-9",
+    }
+    assert changes.keys() == MeasureBox.model_fields.keys() - {"files", "output", "force"}
+    np.save(tmp_path / "mesh.npy", RNG.lognormal(size=(16, 16, 16)))
+    swift = files.swift(tmp_path, POSITIONS, MASSES, 50)
+    # B takes seconds to compile for each set of shells, so P alone is measured.
+    usual = [
+        "--triangles",
+        "none",
+        "--n-mesh",
+        "16",
+        "--box-size",
+        "50",
+        "--shells",
+        "2",
+        "-o",
+        str(tmp_path / "out"),
+    ]
+
+    def spectra(path, change=""):
+        for old in tmp_path.glob("out_*"):
+            old.unlink()
+        if main(["measure", "box", str(path), *usual, *change.split()]):
+            return None
+        return [np.loadtxt(x).tolist() for x in sorted(tmp_path.glob("out_*"))]
+
+    for path, refused in [
+        (swift, "edges length_unit box_size n_particles memory_gb"),
+        (
+            tmp_path / "mesh.npy",
+            "edges length_unit types n_mesh foldings interlace deconvolve shot_noise n_particles "
+            "memory_gb",
+        ),
+    ]:
+        before = spectra(path)
+        results = {name: spectra(path, change) for name, change in changes.items()}
+        assert {name for name, x in results.items() if x is None} == set(refused.split())
+        assert [name for name, x in results.items() if x == before] == []
+    assert "--interlace is for particles" in capsys.readouterr().err
+
+
+def test_only_different_runs_of_one_redshift_are_averaged(tmp_path, capsys):
+    (tmp_path / "later").mkdir()
+    first = files.gadget(tmp_path, POSITIONS, 50, z=1.0)
+    for second, message in [
+        (files.gadget(tmp_path / "later", POSITIONS, 50), "must be at one z"),
+        (tmp_path / "snap_004.1.hdf5", "Name one piece"),
+    ]:
+        assert main(["measure", "box", str(first), str(second), "-o", str(tmp_path / "out")]) == 1
+        assert message in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
