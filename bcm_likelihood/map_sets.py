@@ -13,7 +13,7 @@ from bcm_likelihood.settings import located, numbers
 from emulator_core import InputError, Sources
 from emulator_core.arrays import whole_number
 from emulator_core.errors import refuse_unknown
-from measurement.sky.map_files import plane_weights, read_maps
+from measurement.sky.map_files import is_takahashi, plane_weights, read_maps, refuse_mixed_frames
 from measurement.sky.maps import UNSEEN_BELOW
 
 FILE_SETTINGS = ("file", "field", "shear_signs", "columns", "ordering", "planes")
@@ -39,6 +39,7 @@ class MapFiles:
         path = located(folder, given["file"])
         self._pattern = str(path / "{mock}" if path.is_dir() else path)
         self._given, self._n_bins = given, sources.n_bins
+        self.frames: dict[Path, str | None] = {}
         self.names = _mock_names(self._pattern) if "{mock}" in self._pattern else [""]
         if not self.names:
             raise InputError(f"No map matches {self._pattern}")
@@ -72,17 +73,21 @@ class MapFiles:
         return [Path(x.replace("{mock}", name)) for x in numbered]
 
     def _read(self, path: Path, expected: int) -> NDArray[Any]:
-        maps = np.array(read_maps(path, self._given.get("ordering"), self._columns))
         is_shear = self._given.get("field") == "shear"
-        if maps.dtype.kind == "c" and is_shear:
-            maps = np.stack([maps.real, maps.imag], axis=1).reshape(2 * len(maps), -1)
-        if len(maps) != expected * (1 + is_shear) or maps.dtype.kind == "c":
+        columns = self._columns or ([2, 3] if is_shear and is_takahashi(path) else None)
+        found = read_maps(path, self._given.get("ordering"), columns)
+        self.frames[path] = found.frame
+        if is_shear and np.iscomplexobj(found.maps[0]):
+            found = found._replace(maps=[part for x in found.maps for part in (x.real, x.imag)])
+        needed = 2 * expected if is_shear else expected
+        if len(found.maps) != needed or np.iscomplexobj(found.maps[0]):
             raise InputError(
-                f"{path} has {len(maps)} {maps.dtype} map(s), and {expected * (1 + is_shear)} real "
+                f"{path} has {len(found.maps)} {found.maps[0].dtype} map(s), and {needed} real "
                 "one(s) are needed; set columns or field"
             )
-        maps = np.ma.masked_less(maps, UNSEEN_BELOW, copy=False)
-        return maps[::2] * self._signs[0] + 1j * self._signs[1] * maps[1::2] if is_shear else maps
+        refuse_mixed_frames(self.frames)
+        maps = np.array(found.shear(self._signs.tolist()) if is_shear else found.maps)
+        return np.ma.masked_where(maps.real < UNSEEN_BELOW, maps, copy=False)
 
     def load(self, name: str, _: np.random.Generator) -> NDArray[Any]:
         """The map of each bin."""

@@ -69,7 +69,10 @@ def _realisations(
     if given.get("mask"):
         path = located(folder, given["mask"])
         ordering = given.get("ordering") if path.suffix == ".npy" else None
-        mask, mask_paths = read_maps(path, ordering, [1])[0], [path]
+        found = read_maps(path, ordering, [1], any_unit=True)
+        mask, mask_paths = found.maps[0], [path]
+        if files:
+            files.frames[path] = found.frame
     realisations = Realisations(
         names=[f"{section} {name}" for name in names],
         load=lambda name, rng: Sky.of(load(name.partition(" ")[2], rng), mask),

@@ -12,7 +12,8 @@ from emulator_core.lensing.filters import ARCMIN
 from emulator_core.optional import require
 
 MAX_NSIDE = 16384
-#: HEALPix's UNSEEN is -1.6375e30.
+#: What HEALPix puts in a pixel without data, and a bound that allows for its rounding.
+UNSEEN = -1.6375e30
 UNSEEN_BELOW = -1e30
 #: With this many, noise alone makes one ordering 1.25 times smoother only at 5 sigma.
 _FEWEST_PAIRS = 1500
