@@ -3,19 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from bcm_likelihood.settings import point_from
+from bcm_likelihood.settings.common import PointSettings
 from emulator_core import DataSet, InputError, LensingModel, load_response
 from emulator_core.arrays import Floats
 from emulator_core.baryons.parameters import FIDUCIAL
-from emulator_core.datasets.rows import places
 from emulator_core.responses.base import Response
 from emulator_core.responses.tabulated import TabulatedResponse
-
-#: A row is kept if the table's wavenumbers give at least this share of its integral.
-MIN_COVERAGE = 0.9
-#: The paper drops what baryons move by more than this many sigma.
-THRESHOLD = 0.4
 
 
 def _times(data: DataSet, ratio: Floats, origin: str) -> DataSet:
@@ -38,14 +33,14 @@ def with_measured_ratio(data: DataSet, hydro: DataSet, gravity: DataSet) -> Data
     if hydro.nside != gravity.nside:
         raise InputError("The two simulations must be measured on maps of one nside")
     above, below = (
-        x.values[places(data.rows, x.rows, f"The {name} simulation")]
+        x.values[data.places_in(x, f"The {name} simulation")]
         for name, x in [("hydrodynamical", hydro), ("gravity-only", gravity)]
     )
     with np.errstate(divide="ignore", invalid="ignore"):
         return _times(data, above / below, "a measured ratio")
 
 
-def with_tabulated_ratio(data: DataSet, table: str, min_coverage: float = MIN_COVERAGE) -> DataSet:
+def with_tabulated_ratio(data: DataSet, table: str, min_coverage: float) -> DataSet:
     """``data`` times the model with the table's S and R, over the model without.
 
     S and R are held at the table's edges. Rows that owe more than 1 - ``min_coverage`` of their
@@ -57,7 +52,7 @@ def with_tabulated_ratio(data: DataSet, table: str, min_coverage: float = MIN_CO
     data = data.take(
         [i for i, x in enumerate(data.rows) if "SR"[len(x.bins) - 2] in response.gives]
     )
-    cosmo, _, systematics = point_from(data.notes.get("settings", {}))
+    cosmo, _, systematics = PointSettings.recorded(data.notes).point()
 
     def ratio(source: Response) -> Floats:
         model = LensingModel(**data.survey(), response=source, beyond_range="hold", accuracy=2)
@@ -72,7 +67,9 @@ def with_tabulated_ratio(data: DataSet, table: str, min_coverage: float = MIN_CO
     return _times(data, ratio(response), table).take(keep)
 
 
-def without_affected(data: DataSet, other: DataSet, threshold: float = THRESHOLD) -> DataSet:
-    """The rows of ``data`` that differ from ``other`` by at most ``threshold`` sigma."""
-    shift = data.values - other.values[places(data.rows, other.rows, "The second data set")]
-    return data.take(np.flatnonzero(np.abs(shift) <= threshold * np.sqrt(np.diag(data.covariance))))
+def unaffected(data: DataSet, other: DataSet, threshold: float) -> NDArray[np.bool_]:
+    """Which rows of ``data`` differ from ``other`` by at most ``threshold`` sigma."""
+    if data.map3_range != other.map3_range and "map3" in data.statistics:
+        raise InputError("The two data sets must have the same map3_range")
+    shift = data.values - other.values[data.places_in(other, "The second data set")]
+    return np.abs(shift) <= threshold * np.sqrt(np.diag(data.covariance))

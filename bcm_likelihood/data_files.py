@@ -1,5 +1,6 @@
 """Assembling a data set from users' own files."""
 
+import logging
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,199 +8,299 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 
-from bcm_likelihood.settings import (
-    located,
-    map3_range_from,
-    mapping,
-    numbers,
-    read_yaml,
-    rows_from,
-    sources_from,
-)
+from bcm_likelihood.settings.common import edges_of, map3_edges
+from bcm_likelihood.settings.data import Analytic, DataSettings, EdgesByStatistic
+from bcm_likelihood.settings.survey import CovarianceSettings, SurveySettings
+from bcm_likelihood.settings.yaml_files import read_yaml
 from bcm_likelihood.survey import Survey
-from emulator_core import DataSet, InputError, LensingModel, Sources
-from emulator_core.archive import map_array
-from emulator_core.arrays import Floats, as_floats
-from emulator_core.datasets import fits_files, sacc_files
-from emulator_core.datasets.covariance import symmetric_covariance
-from emulator_core.datasets.dataset import EXAMPLE, check_length
-from emulator_core.datasets.labelled import labelled_values
-from emulator_core.datasets.rows import STATISTICS
-from emulator_core.datasets.survey_files import Measurement, is_fits, is_sacc, open_fits
-from emulator_core.datasets.text import read_text_table
-from emulator_core.files import user_path
+from emulator_core import DataSet, InputError, LensingModel, Row, Sources
+from emulator_core.arrays import Floats, Whole
+from emulator_core.datasets import fits_files, sacc_files, vector_files
+from emulator_core.datasets.covariance import joined_covariance, symmetric_covariance
+from emulator_core.datasets.dataset import EXAMPLE, check_length, data_path, read_npz
+from emulator_core.datasets.edges import with_edges
+from emulator_core.datasets.prediction_files import read_prediction
+from emulator_core.datasets.rows import CORRELATIONS
+from emulator_core.datasets.survey_files import Measurement, blaming, container_of, is_sacc
 
 DataSource = str | os.PathLike[str] | Mapping[str, Any] | DataSet
+#: The key of a data set's notes that lists what in its files was passed over or mended.
+REMARKS = "remarks"
 
-_SETTINGS = (
-    *("files", "values", "value_column", "statistic", "columns", "sources", *STATISTICS),
-    *("covariance", "extra_covariance", "n_mocks", "nside", "bins_per_decade", "map3_range"),
-    *("map3_nside", "analytic"),
-)
-_NEEDED = ("area_deg2", "galaxies_per_arcmin2", "sigma_e_per_component")
+_log = logging.getLogger(__name__)
 
 
-def _array(path: Path) -> Floats:
-    """The numbers in an ``.npy`` file, a FITS image or a text file."""
-    if is_fits(path):
-        with open_fits(path) as extensions:
-            return as_floats(
-                "its image", next((x.data for x in extensions if x.is_image and x.size), None)
-            )
-    if path.suffix.lower() != ".npy":
-        return read_text_table(path).values
-    return as_floats(str(path), map_array(path))
+def read_file(path: Path) -> Measurement:
+    """The content of one data file, in any format that names its own rows."""
+    container = container_of(path)
+    if container == "npz" or path.suffix.lower() == ".npz":
+        return read_npz(path)
+    if is_sacc(path):
+        return sacc_files.read_measurement(path)
+    return fits_files.read_measurement(path) if container == "fits" else read_prediction(path)
 
 
-def _paths(folder: Path, given: Any) -> list[Path]:
-    return [
-        located(folder, name) for name in (given if isinstance(given, list) else [given]) if name
-    ]
+class _Assembly:
+    """The steps from a description to its data set.
 
+    Attributes:
+        parts: The content of each file, or of ``values``.
+        length: That of the whole vector, with any other probes that ``values`` holds.
+        start: Where the rows of ``parts`` start in it.
+        keep: Those of these rows that the mask keeps.
+    """
 
-def _has_map3(measurement: Measurement) -> bool:
-    return any(row.statistic == "map3" for row in measurement.rows)
+    def __init__(self, settings: DataSettings) -> None:
+        self.settings = settings
+        self.remarks: list[str] = []
+        self.sources = settings.sources.sources() if settings.sources else None
+        self.start = (settings.first_row or 1) - 1
+        self.mask = vector_files.read_mask(settings.mask) if settings.mask else None
+        if settings.values:
+            self.paths, self.parts = [settings.values], [self._values(settings.values)]
+        else:
+            self.paths = settings.files or []
+            self.parts = [read_file(path) for path in self.paths]
+            self.length = sum(len(part.rows) for part in self.parts)
+        self.count = sum(len(part.rows) for part in self.parts)
+        self.keep = np.flatnonzero(self._unmasked(self.count))
+        check_length(len(self.keep))
+        self.remarks += [remark for part in self.parts for remark in part.remarks]
+        if len(self.keep) < self.count:
+            self.remarks.append(f"The mask keeps {len(self.keep)} of {self.count} rows")
 
+    def _unmasked(self, count: int) -> Any:
+        """Which of the ``count`` described rows to use. The mask may cover other probes too."""
+        if self.mask is None:
+            return np.ones(count, bool)
+        if len(self.mask) not in (self.length, count):
+            raise InputError(f"The mask has {len(self.mask)} values, and the data {self.length}")
+        return self.mask if len(self.mask) == count else self.mask[self.start :][:count]
 
-def _from_file(path: Path, settings: dict[str, Any]) -> Measurement:
-    if not is_fits(path):
-        return DataSet.load(path).measurement()
-    per_decade = settings.get("bins_per_decade")
-    if (
-        per_decade is not None
-        and not (per_decade := float(numbers("bins_per_decade", per_decade))) > 0
-    ):
-        raise InputError("bins_per_decade must be positive")
-    with open_fits(path) as extensions:
-        if is_sacc(extensions):
-            return sacc_files.read_measurement(path, per_decade)
-        measurement = fits_files.read_measurement(extensions, per_decade)
-    if _has_map3(measurement) and "map3_range" not in settings:
-        raise InputError(
-            f"{path} does not say which triangles its Map3 was summed over, which changes it up to "
-            "5 times. Set map3_range to the binning of its three-point function, for DES Y3 "
-            "{min: 0.5, max: 80, bins: 20, cut: 8}, or to 'complete' for the whole integral."
-        )
-    return measurement
-
-
-def _from_values(folder: Path, settings: dict[str, Any], sources: Sources | None) -> Measurement:
-    if sources is None:
-        raise InputError("values needs sources")
-    path, column = located(folder, settings["values"]), settings.get("value_column", 0)
-    if "columns" in settings:
-        return labelled_values(
-            path, np.atleast_2d(_array(path)), settings.get("statistic"), settings["columns"]
-        )
-    values = np.squeeze(_array(path))
-    if values.ndim == 2:
-        if column not in range(1, values.shape[1] + 1):
+    def _values(self, path: Path) -> Measurement:
+        settings, table = self.settings, vector_files.read_table(path)
+        assert self.sources is not None
+        if settings.columns and settings.statistic:
+            rows = vector_files.labelled_rows(table, settings.statistic, settings.columns)
+            column: int | None = settings.columns.index("value")
+        else:
+            rows = settings.rows(self.sources.n_bins)
+            column = vector_files.vector_column(table, settings.value_column)
+        if not rows:
+            raise InputError("values needs the scales of its statistics, or statistic and columns")
+        self.length = table.width if column is None else len(table)
+        described = slice(self.start, self.start + len(rows))
+        if described.stop > self.length or (len(rows) < self.length and not settings.first_row):
             raise InputError(
-                f"{path} has {values.shape[1]} columns; set value_column, counting from 1"
+                f"{path} has {self.length} values for {len(rows)} rows. If it holds other probes "
+                "too, set first_row to where these rows start, counting from 1."
             )
-        values = values[:, column - 1]
-    return Measurement(rows_from(settings, sources.n_bins), np.atleast_1d(values))
+        if len(rows) < self.length:
+            self.remarks.append(f"Passed over in {path.name}: {self.length - len(rows)} values")
+        unused = np.ones(self.length, bool)
+        unused[described] = ~self._unmasked(len(rows))
+        values = table.values()[0] if column is None else table.column(column, masked=unused)
+        return Measurement(rows, values[described])
+
+    def _files_sources(self) -> Sources:
+        tables = [part.nz for part in self.parts if not isinstance(part.nz, str)]
+        if not tables:
+            raise InputError(
+                f"{self.paths[0]}: {self.parts[0].nz}. "
+                "For n(z) in another file, set sources: {file: ...}"
+            )
+        if any(not all(map(np.array_equal, tables[0], other)) for other in tables[1:]):
+            raise InputError("The files differ in their sources; set sources")
+        with blaming(self.paths[0]):
+            return Sources(*tables[0])
+
+    def _rows(self) -> list[Row]:
+        given = self.settings.edges
+        present = {row.statistic for part in self.parts for row in part.rows} & set(CORRELATIONS)
+        if isinstance(given, EdgesByStatistic):
+            stated = {name: edges_of(getattr(given, name)) for name in given.stated()}
+        else:
+            stated = {} if given is None else dict.fromkeys(present, edges_of(given))
+        if given is not None and not (stated and stated.keys() <= present):
+            raise InputError("edges is set for a correlation function that the data do not have")
+        if self.settings.bins_per_decade:
+            raise InputError(
+                "bins_per_decade does not tell where the bins start. In its place, set edges to "
+                "the survey's own: a list, or as for KiDS-1000 {min: 0.5, max: 300, bins: 9}."
+            )
+        rows: list[Row] = []
+        for path, part in zip(self.paths, self.parts, strict=True):
+            with blaming(path):
+                rows += with_edges(part.rows, stated)
+        return rows
+
+    def _agreed(self, name: str, stated: Any, recorded: list[Any]) -> Any:
+        """The user's value of ``name`` if the files do not contradict it, or else the files'."""
+        differ = any(x != recorded[0] for x in recorded)
+        if not self.settings.stated(name):
+            if differ:
+                raise InputError(f"The files differ in their {name}; set {name}")
+            return recorded[0] if recorded else None
+        own = recorded[0] if recorded and not differ else None
+        if own and (np.shape(own) != np.shape(stated) or not np.allclose(own, stated, rtol=1e-3)):
+            raise InputError(f"{name} is set to {stated or 'complete'}, and the files have {own}")
+        return stated
+
+    def _estimators(self) -> dict[str, Any]:
+        """The pixels and the range that the values were measured with."""
+        settings = self.settings
+        pairs = zip(self.paths, self.parts, strict=True)
+        third = {path: x for path, x in pairs if any(row.statistic == "map3" for row in x.rows)}
+        if not third and (settings.map3_nside or settings.map3_range not in (None, "complete")):
+            raise InputError("map3_range and map3_nside would have no effect, as there is no Map3")
+        silent = [path for path, part in third.items() if not part.states_range]
+        if silent and settings.map3_range is None:
+            raise InputError(
+                f"{silent[0]} does not say which triangles its Map3 was summed over, which changes "
+                "it up to 5 times. Set map3_range to the binning of its three-point function, for "
+                "DES Y3 {min: 0.5, max: 80, bins: 20, cut: 8}, or to 'complete' for the whole "
+                "integral."
+            )
+        edges = map3_edges(settings.map3_range or "complete")
+        for path, part in third.items():
+            if edges and not part.map3_range and "settings" in part.notes:
+                raise InputError(f"{path} was made with the complete Map3; leave out map3_range")
+        ranges = [x.map3_range and tuple(x.map3_range) for x in third.values()]
+        pixels = [x.map3_nside for x in third.values()]
+        return {
+            "nside": self._agreed("nside", settings.nside, [x.nside for x in self.parts]),
+            "map3_range": self._agreed("map3_range", edges, ranges),
+            "map3_nside": self._agreed("map3_nside", settings.map3_nside, pixels),
+        }
+
+    def _symmetric(self, matrix: Floats, path: Path) -> Floats:
+        name = f"The covariance in {path.name}"
+        return symmetric_covariance(matrix, len(matrix), name, self.remarks)
+
+    def _matrix(self, path: Path) -> Floats:
+        """A covariance of the whole vector, of the described rows, or of those that are kept."""
+        places: list[tuple[int, Whole]] = [
+            (self.length, self.start + self.keep),
+            (self.count, self.keep),
+            (len(self.keep), np.arange(len(self.keep))),
+        ]
+        if container_of(path) != "fits":
+            return self._symmetric(vector_files.read_covariance(path, places), path)
+        are_named = all(part.blocks for part in self.parts)
+        blocks = [block for part in self.parts for block in part.blocks] if are_named else []
+        matrix = fits_files.read_covariance(path, blocks)
+        return self._symmetric(vector_files.part_in_use(str(path), matrix, places), path)
+
+    def _own_covariances(self) -> list[Floats]:
+        """Each file's, of its rows that the mask keeps."""
+        blocks, first = [], 0
+        for path, part in zip(self.paths, self.parts, strict=True):
+            if part.covariance is None:
+                raise InputError(f"{path} has no covariance; set covariance, or analytic")
+            mine = self.keep[(first <= self.keep) & (self.keep < first + len(part.rows))] - first
+            matrix = vector_files.part_in_use(str(path), part.covariance, [(len(part.rows), mine)])
+            blocks.append(self._symmetric(matrix, path))
+            first += len(part.rows)
+        return blocks
+
+    def _blocks(self) -> list[Floats]:
+        """The covariance, or with ``between_files`` its blocks; none if all is analytic."""
+        settings = self.settings
+        if settings.analytic:
+            if settings.analytic.between_files and len(self.parts) < 2:
+                raise InputError("between_files needs two files or more")
+            return self._own_covariances() if settings.analytic.between_files else []
+        if not settings.covariance and len(self.parts) > 1:
+            raise InputError(
+                f"Set covariance to a file that covers all {self.count} values together, or set "
+                "analytic with between_files"
+            )
+        terms = [] if settings.covariance else self._own_covariances()
+        terms += map(self._matrix, (settings.covariance or []) + (settings.extra_covariance or []))
+        return [np.sum(terms, axis=0)]
+
+    def _mocks(self) -> dict[str, Any]:
+        """How many mocks the covariance is from, and for which statistics."""
+        settings = self.settings
+        is_own = not settings.covariance and (
+            not settings.analytic or settings.analytic.between_files
+        )
+        mocked = [part for part in self.parts if part.n_mocks and is_own]
+        if settings.n_mocks == "analytic" or not (settings.n_mocks or mocked):
+            return {"mock_statistics": settings.mock_statistics}
+        names = {x for y in mocked for x in y.mock_statistics or [row.statistic for row in y.rows]}
+        return {
+            # Of files with different numbers of mocks, the noisiest sets the correction.
+            "n_mocks": settings.n_mocks or min(part.n_mocks or 0 for part in mocked),
+            "mock_statistics": settings.mock_statistics or tuple(names) or None,
+        }
+
+    def data_set(self) -> DataSet:
+        """Put the parts together, and log what was passed over or mended."""
+        sources = self.sources or self._files_sources()
+        if not len(self.keep):
+            raise InputError("The mask leaves no data")
+        estimators, blocks = self._estimators(), self._blocks()
+        for remark in self.remarks:
+            _log.warning("%s", remark)
+        rows = self._rows()
+        angles = [
+            np.full(len(x.rows), np.nan) if x.angles is None else x.angles for x in self.parts
+        ]
+        data = DataSet(
+            sources,
+            tuple(rows[index] for index in self.keep),
+            np.concatenate([part.values for part in self.parts])[self.keep],
+            block_diag(*blocks) if blocks else np.eye(len(self.keep)),
+            notes=self._notes(),
+            angles=np.concatenate(angles)[self.keep],
+            **estimators,
+            **self._mocks(),
+        )
+        if not self.settings.analytic:
+            return data
+        model = _analytic(self.settings.analytic, data)
+        return replace(data, covariance=joined_covariance(blocks, model) if blocks else model)
+
+    def _notes(self) -> dict[str, Any]:
+        """The files' own; where two differ, the first that has a value."""
+        notes: dict[str, Any] = {}
+        for part in self.parts:
+            if not isinstance(part.notes, Mapping):
+                raise InputError("The notes of a data set must be a mapping")
+            notes |= {name: value for name, value in part.notes.items() if not notes.get(name)}
+        if self.settings.covariance or self.settings.analytic:
+            notes.pop("covariance", None)
+        if self.remarks:
+            notes[REMARKS] = [*notes.get(REMARKS, []), *self.remarks]
+        return notes
 
 
-def _one(name: str, candidates: list[Any]) -> Any:
-    """What the files agree on, if they say anything."""
-    stated = [x for x in candidates if x is not None]
-    for other in stated[1:]:
-        if not all(
-            map(np.array_equal, *(x if name == "sources" else [x] for x in (stated[0], other)))
-        ):
-            raise InputError(f"The files differ in their {name}; set {name}")
-    return stated[0] if stated else None
-
-
-def _analytic(given: Any, data: DataSet) -> Floats:
+def _analytic(given: Analytic, data: DataSet) -> Floats:
     """The covariance that `bcm mock` would give the rows and sources of ``data``."""
-    stated = mapping(
-        "analytic", given, (*_NEEDED, "cosmology", "baryons", "systematics", "covariance")
-    )
-    if not stated.keys() >= set(_NEEDED):
-        raise InputError(f"An analytic covariance needs {', '.join(_NEEDED)}")
-    survey = replace(Survey.from_settings(stated), sources=data.sources, rows=data.rows)
+    settings = SurveySettings.of(given.part(CovarianceSettings))
+    survey = Survey(settings, data.sources, data.rows, settings.point())
     model = LensingModel(**data.survey(), beyond_range="hold")
     return survey.covariance(model, survey.area(), survey.noise())[0]
 
 
-def _covariance(
-    folder: Path, settings: dict[str, Any], parts: list[Measurement]
-) -> tuple[Floats, Any]:
-    """The sum of all covariances in files, and the number of mocks."""
-    size = sum(len(part.rows) for part in parts)
-    check_length(size)
-
-    def read(key: str) -> list[Floats]:
-        return [
-            symmetric_covariance(_array(x), size, str(x)) for x in _paths(folder, settings.get(key))
-        ]
-
-    if "analytic" in settings:
-        if settings.keys() & {"covariance", "extra_covariance", "n_mocks"}:
-            raise InputError("analytic takes the place of covariance, extra_covariance and n_mocks")
-        return np.eye(size), None
-    terms = read("covariance")
-    if terms and "n_mocks" not in settings:
-        raise InputError(
-            "Set n_mocks to the number of mocks behind the covariance, or to 'analytic'"
-        )
-    if not terms:
-        if len(parts) > 1 or parts[0].covariance is None:
-            raise InputError(f"Set covariance to a file that covers all {size} values together")
-        terms = [parts[0].covariance]
-    n_mocks = settings.get("n_mocks", parts[0].n_mocks)
-    return sum(
-        terms[1:] + read("extra_covariance"), terms[0]
-    ), None if n_mocks == "analytic" else n_mocks
-
-
-def _assemble(folder: Path, given: Mapping[str, Any]) -> DataSet:
-    settings = {x: y for x, y in mapping("the data set", given, _SETTINGS).items() if y is not None}
-    if ("files" in settings) == ("values" in settings) or (
-        "files" in settings and settings.keys() & STATISTICS
-    ):
-        raise InputError("Give either files, or values with the scales of their statistics")
-    sources = sources_from(settings["sources"], folder) if "sources" in settings else None
-    parts = [_from_file(path, settings) for path in _paths(folder, settings.get("files"))]
-    parts = parts or [_from_values(folder, settings, sources)]
-    if sources is None:
-        table = _one("sources", [part.nz for part in parts])
-        if table is None:
-            raise InputError("The files hold no n(z); set sources: {file: ...}")
-        sources = Sources(*table)
-    nside = (
-        settings["nside"] if "nside" in settings else _one("nside", [[x.nside] for x in parts])[0]
-    )
-    own = _one("map3_range", [[x.map3_range] for x in parts if _has_map3(x)] or [[None]])[0]
-    data = DataSet(
-        sources,
-        tuple(row for part in parts for row in part.rows),
-        np.concatenate([part.values for part in parts]),
-        *_covariance(folder, settings, parts),
-        nside=nside,
-        map3_range=map3_range_from(settings["map3_range"]) if "map3_range" in settings else own,
-        map3_nside=settings.get("map3_nside", _one("map3_nside", [x.map3_nside for x in parts])),
-    )
-    if "analytic" in settings:
-        return replace(data, covariance=_analytic(settings["analytic"], data))
-    return data
-
-
-def load_data(source: DataSource) -> DataSet:
+def load_data(source: object) -> DataSet:
     """A data set from our ``.npz``, a 2pt FITS or SACC file, or a description of several files.
 
-    The description is a mapping or a YAML file; docs/data.md lists its settings.
+    The description is a mapping or a YAML file with the `DataSettings`. What the files hold and
+    the data set does not, such as other probes, is logged and kept in its notes.
     """
     if isinstance(source, DataSet):
         return source
     if isinstance(source, Mapping):
-        return _assemble(Path(), source)
+        return _Assembly(DataSettings.of(source, "The data set")).data_set()
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"Expected the path of a data set or {EXAMPLE!r}, not {source!r:.60}")
-    path = user_path(source)
+    path = data_path(source)
     if path.suffix.lower() in (".yaml", ".yml"):
-        return _assemble(path.parent, read_yaml(path))
-    return _assemble(Path(), {"files": path}) if is_fits(path) else DataSet.load(source)
+        return _Assembly(DataSettings.of(read_yaml(path), path, path.parent)).data_set()
+    if container_of(path) == "npz":
+        return DataSet.load(path)
+    return _Assembly(DataSettings(files=[path])).data_set()

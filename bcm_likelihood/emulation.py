@@ -6,8 +6,8 @@ import numpy as np
 from scipy.stats import qmc
 from tqdm import tqdm
 
-from bcm_likelihood.likelihood import THEORY_ERROR
 from bcm_likelihood.posterior import Posterior
+from bcm_likelihood.settings.likelihood import Scoring
 from emulator_core import InputError, OutOfRangeError
 from emulator_core.arrays import Array
 from emulator_core.datasets.covariance import whitening_matrix, with_theory_error
@@ -18,7 +18,6 @@ from emulator_core.lensing.emulated import VectorEmulator, flat_point, response_
 
 #: The tolerance is in sigma of the data.
 RECIPE = Recipe(hidden=(64,) * 3, steps=60_000, batch=128, tolerance=0.1, rate=1e-2)
-NODES, FOLDS = 8000, 4
 
 
 def _bounds(posterior: Posterior) -> dict[str, tuple[float, float]]:
@@ -32,9 +31,7 @@ def _bounds(posterior: Posterior) -> dict[str, tuple[float, float]]:
     }
 
 
-def train_emulator(
-    posterior: Posterior, recipe: Recipe = RECIPE, nodes: int = NODES, folds: int = FOLDS
-) -> VectorEmulator:
+def train_emulator(posterior: Posterior, recipe: Recipe, nodes: int, folds: int) -> VectorEmulator:
     """Train on a Latin hypercube, and again without each of ``folds`` parts to measure the error.
 
     The network learns asinh(value / sigma), whitened so that its loss is the chi^2 of its error.
@@ -51,7 +48,7 @@ def train_emulator(
     except OutOfRangeError as error:
         raise InputError(f"An emulator needs a prior in which the model holds: {error}") from error
     sigma, centre = np.sqrt(np.diag(data.covariance)), np.asarray(posterior.vector(posterior.start))
-    whitening = whitening_matrix(with_theory_error(data.covariance, centre, THEORY_ERROR))
+    whitening = whitening_matrix(with_theory_error(data.covariance, centre, Scoring().theory_error))
     to_targets, origin = whitening * np.hypot(centre, sigma), np.arcsinh(centre / sigma)
     targets, back = (
         (np.arcsinh(values / sigma) - origin) @ to_targets.T,

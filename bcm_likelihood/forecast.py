@@ -9,19 +9,21 @@ import numpy as np
 
 from bcm_likelihood import nuts
 from bcm_likelihood.chains import as_chain
-from bcm_likelihood.contamination import with_tabulated_ratio, without_affected
-from bcm_likelihood.emulation import NODES, RECIPE, train_emulator
+from bcm_likelihood.contamination import unaffected, with_tabulated_ratio
+from bcm_likelihood.emulation import RECIPE, train_emulator
 from bcm_likelihood.likelihood import Likelihood
 from bcm_likelihood.posterior import Posterior, Prior
 from bcm_likelihood.runs import parameters_from
+from bcm_likelihood.settings.commands import Contaminate, Cut, Train
 from bcm_likelihood.survey import Survey
 from emulator_core import Baryons, DataSet, InputError
 from emulator_core.arrays import Floats
 from emulator_core.lensing.emulated import flat_point
+from emulator_core.lensing.options import ModelOptions
 
 TARGETS = ("Omega_m", "S8")
 #: The draws of each chain at an effort of 1. The posteriors' long tails make widths slow to settle.
-_STEPS, _WARM_UP = 10_000, 1000
+_STEPS, _WARM_UP = 10_000, 500
 
 
 class Constraint(NamedTuple):
@@ -47,11 +49,13 @@ class Forecast:
 
     def __init__(self, survey: Survey, params: Any, folder: Path, effort: float = 1.0) -> None:
         cosmo, baryons, systematics = survey.point
-        self._options = survey.model_options() | {"accuracy": 1.0}
+        self._options = survey.settings.part(ModelOptions) | {"accuracy": 1.0}
         self.data, self._folder, self._effort = survey.mock(), folder, effort
         model = survey.model()
         gravity = np.asarray(model.predict(cosmo, None, systematics).vector)
-        self.gravity = replace(self.data, values=gravity, notes={"settings": survey.settings})
+        self.gravity = replace(
+            self.data, values=gravity, notes={"settings": survey.settings.record()}
+        )
         self.truth = flat_point(cosmo, baryons, systematics, survey.sources.n_bins)
         stated = parameters_from(params, model.response)
         if baryons is None or not all(isinstance(stated.get(x), Prior) for x in TARGETS):
@@ -90,9 +94,9 @@ class Forecast:
             path = self._folder / f"emulator_{'baryons' if baryons else 'gravity'}.npz"
             effort = self._effort * (1 if baryons else 0.2)
             direct = self.posterior(self.data, baryons=baryons)
-            train_emulator(direct, RECIPE.scaled(effort), max(int(NODES * effort), 100), 2).save(
-                path
-            )
+            train_emulator(
+                direct, RECIPE.scaled(effort), max(int(Train.default("nodes") * effort), 100), 2
+            ).save(path)
             self._emulators[baryons] = path
         return self._emulators[baryons]
 
@@ -121,12 +125,13 @@ class Forecast:
         data, rows = self.data, list(enumerate(self.data.rows))
         second = [i for i, row in rows if row.statistic != "map3"]
         equal = [i for i, row in rows if row.statistic != "map3" or len(set(row.scales)) == 1]
+        safe = np.flatnonzero(unaffected(data, self.gravity, Cut.default("threshold")))
         known = {name: self.truth[name] for name in Baryons.names()}
         return {
             "baryons marginalised": self.constrain(data),
             "baryons known": self.constrain(data, **known),
             "baryons ignored": self.constrain(data, baryons=False),
-            "scale cuts": self.constrain(without_affected(data, self.gravity), baryons=False),
+            "scale cuts": self.constrain(data.take(safe), baryons=False),
             "second order": self.constrain(data.take(second)),
             "equal radii": self.constrain(data.take(equal)),
         }
@@ -136,7 +141,9 @@ class Forecast:
         return {
             table.rpartition(".npz:")[2]
             if ".npz:" in table
-            else Path(table).stem: with_tabulated_ratio(self.gravity, table)
+            else Path(table).stem: with_tabulated_ratio(
+                self.gravity, table, Contaminate.default("min_coverage")
+            )
             for table in tables
         }
 

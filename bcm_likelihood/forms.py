@@ -1,15 +1,13 @@
 """ln L as a function of chi^2. Every form is normalised to 0 at chi^2 = 0."""
 
-from collections.abc import Callable
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 
-from emulator_core.arrays import is_traced
-from emulator_core.errors import InputError, refuse_unknown
+from emulator_core.arrays import ArrayLike, is_traced
+from emulator_core.errors import InputError
 
-FORMS = ("auto", "gaussian", "hartlap", "percival")
+#: How many more mocks than data points each form needs.
+_SPARE_MOCKS = {"gaussian": 1, "hartlap": 3, "percival": 5}
 
 
 def percival_exponent(n_mocks: int, n_data: int, n_parameters: int) -> float:
@@ -24,42 +22,48 @@ def percival_exponent(n_mocks: int, n_data: int, n_parameters: int) -> float:
     return n_parameters + 2 + (n_mocks - 1 + excess) / (1 + excess)
 
 
-def resolve_form(form: str, n_mocks: int | None, n_data: int) -> str:
-    """The form to use: by default Percival's for a covariance from mocks, else Gaussian."""
-    form = str(form).lower()
-    refuse_unknown([form], FORMS, "form of the likelihood")
-    if form == "auto":
-        form = "gaussian" if n_mocks is None else "percival"
-    if n_mocks is None:
-        if form != "gaussian":
-            raise InputError(f"The {form} form is for a covariance from mocks, so it needs n_mocks")
-        return form
-    needed = n_data + {"gaussian": 1, "hartlap": 3, "percival": 5}[form]
-    if n_mocks < needed:
-        raise InputError(
-            f"{n_mocks} mocks are too few for {n_data} data points: the {form} form needs "
-            f"{needed}. Cut or compress the data vector."
-        )
-    return form
-
-
-def log_likelihood_of_chi2(
-    form: str, n_mocks: int | None, n_data: int, n_parameters: int | None
-) -> Callable[[Any], Any]:
-    """The function for a form that `resolve_form` gave.
+class Form:
+    """ln L of ``n_data`` points whose covariance is from ``n_mocks`` mocks, or analytic if None.
 
     gaussian: -chi^2 / 2
     hartlap:  -(chi^2 / 2) (n_mocks - n_data - 2) / (n_mocks - 1)
     percival: -(m / 2) ln[1 + chi^2 / (n_mocks - 1)]
+
+    Attributes:
+        name: The form in use; "auto" becomes Percival's for mocks, and otherwise Gaussian.
+        slope: -2 dln L / dchi^2 at chi^2 = 0.
     """
-    if form == "gaussian" or n_mocks is None:
-        return lambda chi2: -chi2 / 2
-    if form == "hartlap":
-        return lambda chi2: -chi2 / 2 * (n_mocks - n_data - 2) / (n_mocks - 1)
-    if not isinstance(n_parameters, int | np.integer) or n_parameters < 0:
-        raise InputError(
-            "Percival's form needs n_parameters, the number of sampled parameters, "
-            f"not {n_parameters!r}"
-        )
-    m = percival_exponent(n_mocks, n_data, n_parameters)
-    return lambda chi2: -m / 2 * (jnp if is_traced(chi2) else np).log1p(chi2 / (n_mocks - 1))
+
+    def __init__(
+        self, name: str, n_mocks: int | None, n_data: int, n_parameters: int | None
+    ) -> None:
+        if name == "auto":
+            name = "gaussian" if n_mocks is None else "percival"
+        self.name, self.slope = name, 1.0
+        if n_mocks is None:
+            if name != "gaussian":
+                raise InputError(
+                    f"The {name} form is for a covariance from mocks, so it needs n_mocks"
+                )
+            return
+        if n_mocks < n_data + _SPARE_MOCKS[name]:
+            raise InputError(
+                f"{n_mocks} mocks are too few for {n_data} data points: the {name} form needs "
+                f"{n_data + _SPARE_MOCKS[name]}. Cut or compress the data vector."
+            )
+        self._freedom = n_mocks - 1
+        if name == "hartlap":
+            self.slope = (n_mocks - n_data - 2) / self._freedom
+        elif name == "percival":
+            if n_parameters is None:
+                raise InputError(
+                    "Percival's form needs n_parameters, the number of sampled parameters"
+                )
+            self.slope = percival_exponent(n_mocks, n_data, n_parameters) / self._freedom
+
+    def __call__(self, chi2: ArrayLike) -> ArrayLike:
+        """ln L."""
+        if self.name != "percival":
+            return -self.slope * chi2 / 2
+        log1p = jnp.log1p if is_traced(chi2) else np.log1p
+        return -self.slope * self._freedom / 2 * log1p(chi2 / self._freedom)

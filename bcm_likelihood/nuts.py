@@ -1,18 +1,22 @@
 """Sampling a posterior with BlackJAX's No-U-Turn sampler."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.special import logit
 from tqdm import tqdm
 
 from bcm_likelihood.posterior import Posterior
+from emulator_core import InputError, OutOfRangeError
 from emulator_core.arrays import Array, Floats
-from emulator_core.execution import refuse_forked
+from emulator_core.forks import refuse_forked
 from emulator_core.optional import require
 
 _CHAINS, _STEPS_PER_UPDATE = 4, 50
+_DISPERSION, _MOST_TRIES = 2.0, 200
 
 
 class Draws(NamedTuple):
@@ -30,8 +34,29 @@ class Draws(NamedTuple):
         return self.samples.reshape(-1, self.samples.shape[-1])
 
 
-def sample(posterior: Posterior, steps: int = 1000, warm_up: int = 1000, seed: int = 0) -> Draws:
-    """Four chains of ``steps``, after one warm-up from the best fit that learns a dense metric."""
+def dispersed_starts(posterior: Posterior, rng: np.random.Generator) -> Floats:
+    """A start [chain, parameter] for each chain, from twice the posterior's width about its peak.
+
+    R-hat shows that chains have mixed only if they began apart.
+    """
+    best, widths = posterior.best_fit(starts=1), posterior.high - posterior.low
+    covariance = posterior.covariance(posterior.fisher(posterior.differences(best)))
+    # In units of the prior's width, as parameters such as A_s are tiny.
+    spread = _DISPERSION**2 * covariance / np.outer(widths, widths)
+    centre, starts = (best - posterior.low) / widths, []
+    for share in rng.multivariate_normal(centre, spread, _MOST_TRIES):
+        # Reflected at the prior's faces, so that starts do not gather there.
+        inside = np.clip(1 - np.abs(share % 2 - 1), 0.01, 0.99)
+        with suppress(OutOfRangeError):
+            posterior.vector(posterior.low + inside * widths)
+            starts.append(posterior.low + inside * widths)
+        if len(starts) == _CHAINS:
+            return np.array(starts)
+    raise InputError("Nearly all points around the best fit are outside the model's range")
+
+
+def sample(posterior: Posterior, steps: int, warm_up: int, seed: int = 0) -> Draws:
+    """Four chains of ``steps`` from `dispersed_starts`, each after a ``warm_up`` of its own."""
     refuse_forked()
     blackjax, widths = require("blackjax", "forecast"), posterior.high - posterior.low
 
@@ -42,30 +67,33 @@ def sample(posterior: Posterior, steps: int = 1000, warm_up: int = 1000, seed: i
         stretch = jax.nn.log_sigmoid(u) + jax.nn.log_sigmoid(-u)
         return posterior.log_density(bounded(u)) + jnp.sum(stretch)
 
-    share = np.clip((posterior.best_fit(starts=1) - posterior.low) / widths, 0.02, 0.98)
-    with jax.enable_x64(True), tqdm(desc="NUTS", total=warm_up + _CHAINS * steps, delay=2) as bar:
-        first, *keys = jax.random.split(jax.random.key(seed), 1 + _CHAINS)
+    @jax.jit
+    def warmed_up(key: Array, start: Array) -> Any:
         adaptation = blackjax.window_adaptation(
             blackjax.nuts, log_density, is_mass_matrix_diagonal=False, target_acceptance_rate=0.9
         )
-        (start, tuning), _ = adaptation.run(first, jnp.log(share / (1 - share)), warm_up)
-        kernel = blackjax.nuts(log_density, **tuning)
-        bar.update(warm_up)
+        return adaptation.run(key, start, warm_up)[0]
 
+    @jax.jit
+    def advance(state: Any, tuning: dict[str, Array], keys: Array) -> Any:
         def step(state: Any, key: Array) -> Any:
-            state, info = kernel.step(key, state)
+            state, info = blackjax.nuts(log_density, **tuning).step(key, state)
             x = bounded(state.position)
             return state, (x, posterior.log_density(x), info.is_divergent)
 
-        advance, records = jax.jit(lambda state, keys: jax.lax.scan(step, state, keys)), []
-        blocks = -(-steps // _STEPS_PER_UPDATE)
-        for key in keys:
-            state = start
-            # The first block only parts the chains.
-            for index, block in enumerate(jax.random.split(key, (1 + blocks, _STEPS_PER_UPDATE))):
-                state, record = advance(state, block)
-                records += [jax.tree.map(np.asarray, record)] * (index > 0)
-                bar.update(_STEPS_PER_UPDATE * (index > 0))
+        return jax.lax.scan(step, state, keys)
+
+    shares = (dispersed_starts(posterior, np.random.default_rng(seed)) - posterior.low) / widths
+    blocks, records = -(-steps // _STEPS_PER_UPDATE), []
+    with jax.enable_x64(True), tqdm(desc="NUTS", total=_CHAINS * (warm_up + steps), delay=2) as bar:
+        for share, key in zip(shares, jax.random.split(jax.random.key(seed), _CHAINS), strict=True):
+            first, rest = jax.random.split(key)
+            state, tuning = warmed_up(first, logit(share))
+            bar.update(warm_up)
+            for keys in jax.random.split(rest, (blocks, _STEPS_PER_UPDATE)):
+                state, record = advance(state, tuning, keys)
+                records.append(jax.tree.map(np.asarray, record))
+                bar.update(_STEPS_PER_UPDATE)
         x, density, divergent = (
             np.reshape(part, (_CHAINS, -1, *part[0].shape[1:]))[:, :steps]
             for part in zip(*records, strict=True)

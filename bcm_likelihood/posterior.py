@@ -87,6 +87,12 @@ class Posterior:
         self.vector(x)  # Raises, with the reason, where the traced call would give NaN.
         return np.asarray(run(jax.jit(jax.jacfwd(self.vector)), x))
 
+    def differences(self, x: Floats) -> Floats:
+        """A rough `jacobian` from steps towards the prior's middle, which compiles nothing."""
+        towards = np.where(x > (self.low + self.high) / 2, -1e-4, 1e-4) * (self.high - self.low)
+        moved = np.array([self.vector(x + step) for step in np.diag(towards)])
+        return (moved - self.vector(x)).T / towards
+
     def fisher(self, jacobian: Floats) -> Floats:
         """J^T C^-1 J of the likelihood alone."""
         slopes = self.likelihood.compress(jacobian)
@@ -107,13 +113,10 @@ class Posterior:
         def residuals(shifted: Floats) -> Floats:
             x = self.low + (shifted - 1) * widths
             try:
-                whitened = likelihood.whitened(np.asarray(self.vector(x)))
+                misfit = likelihood.residuals(np.asarray(self.vector(x)))
             except OutOfRangeError:
                 return np.full(len(likelihood.covariance) + len(x), 1e6)
-            chi2 = whitened @ whitened + 1e-30
-            return np.append(
-                whitened * np.sqrt(-2 * likelihood.of_chi2(chi2) / chi2), self._pulls(x)
-            )
+            return np.append(misfit, self._pulls(x))
 
         self.vector(self.start)
         first = (self.start - self.low) / widths

@@ -12,6 +12,8 @@ from emulator_core.cosmology.cold import with_cold_matter
 from emulator_core.execution import run
 
 Values = Mapping[str, Any]
+#: A normal prior counts as ending at this many sigma.
+SIGMAS = 5.0
 _MOST_CORNERS = 4096
 
 

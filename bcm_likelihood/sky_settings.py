@@ -88,7 +88,11 @@ def _realisations(
     return realisations, {
         **{name: value for name, value in given.items() if name not in unused},
         **{name: own[name] for name in ("max_masked", "seed")},
-        **({} if files else {"model": survey.settings, "pixel_window": own["pixel_window"]}),
+        **(
+            {}
+            if files
+            else {"model": survey.settings.record(), "pixel_window": own["pixel_window"]}
+        ),
         "mask": fingerprint(mask_paths),
         "rows": survey.rows,
         "noise": realisations.noise.tolist(),
@@ -108,7 +112,7 @@ def measure_sky(given: dict[str, Any], folder: Path, work: Path) -> DataSet:
     """The data set of the settings ``given``, on every rank. Mocks' results stay in ``work``."""
     own = {"pixel_window": True, "max_masked": MAX_MASKED, "seed": 0}
     own |= {name: given[name] for name in _OWN if given.get(name) is not None}
-    survey = Survey.from_settings(given, folder, others=_OWN)
+    survey = Survey.from_settings({x: y for x, y in given.items() if x not in _OWN}, folder)
     for needed in (
         ["sources"],
         ["galaxies_per_arcmin2"],

@@ -1,20 +1,14 @@
-"""The YAML description of a survey and a point, from which mock data are made."""
+"""A survey and a point, from which mock data are made."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from bcm_likelihood.settings import (
-    example_settings,
-    map3_range_from,
-    numbers,
-    point_from,
-    point_settings,
-    rows_from,
-    sources_from,
-)
+from bcm_likelihood.settings.common import map3_edges
+from bcm_likelihood.settings.survey import SurveySettings
 from emulator_core import Baryons, Cosmology, InputError, LensingModel, Sources, Systematics
 from emulator_core.arrays import Floats
 from emulator_core.covariance.edge import edge_covariance
@@ -22,9 +16,8 @@ from emulator_core.covariance.gaussian import Spectrum, gaussian_covariance
 from emulator_core.covariance.lenses import halo_lenses
 from emulator_core.covariance.non_gaussian import non_gaussian_covariance
 from emulator_core.datasets.dataset import DataSet, check_length
-from emulator_core.datasets.rows import STATISTICS, Row
-from emulator_core.errors import refuse_unknown
-from emulator_core.lensing.model import MODEL_OPTIONS
+from emulator_core.datasets.rows import Row
+from emulator_core.lensing.options import ModelOptions
 from emulator_core.lensing.pixel_window import pixel_window
 
 _COVARIANCE_NOTES = {
@@ -37,58 +30,47 @@ _COVARIANCE_NOTES = {
 
 @dataclass(frozen=True)
 class Survey:
-    """A survey and the point at which to predict it; `data/euclid_dr1.yaml` lists the settings."""
+    """A survey and the point at which to predict it."""
 
-    settings: dict[str, Any]
+    settings: SurveySettings
     sources: Sources
     rows: tuple[Row, ...]
     point: tuple[Cosmology, Baryons | None, Systematics]
 
     @classmethod
     def from_settings(
-        cls, given: dict[str, Any], folder: Path = Path(), others: tuple[str, ...] = ()
+        cls, given: SurveySettings | Mapping[str, object], folder: Path = Path()
     ) -> Self:
-        """Settings that are left out are Euclid DR1's, and ``others`` are passed over.
-
-        Files are found relative to ``folder``.
-        """
-        defaults = example_settings()
-        refuse_unknown(given, [*defaults, *STATISTICS, *others], "setting")
-        given = {name: value for name, value in given.items() if name not in others}
-        if given.keys() & STATISTICS:
-            defaults |= dict.fromkeys(STATISTICS)
-        settings = defaults | given | point_settings(given)
-        sources = sources_from(settings["sources"], folder)
-        stated = {name: value for name, value in settings.items() if value is not None}
-        return cls(stated, sources, rows_from(settings, sources.n_bins), point_from(given))
-
-    def model_options(self) -> dict[str, Any]:
-        """Those of the settings that are options of `LensingModel`."""
-        return {name: self.settings[name] for name in MODEL_OPTIONS if name in self.settings}
+        """Settings that are left out are Euclid DR1's. Files are found relative to ``folder``."""
+        settings = SurveySettings.of(given, folder=folder)
+        sources = settings.sources.sources()
+        return cls(settings, sources, settings.rows(sources.n_bins), settings.point())
 
     def model(self, nside: int | None = None) -> LensingModel:
         """The survey's model, for maps of ``nside`` if that is given."""
-        edges = map3_range_from(self.settings.get("map3_range"))
         return LensingModel(
-            self.sources, rows=self.rows, nside=nside, map3_range=edges, **self.model_options()
+            self.sources,
+            rows=self.rows,
+            nside=nside,
+            map3_range=map3_edges(self.settings.map3_range),
+            **self.settings.part(ModelOptions),
         )
 
-    def _positive(self, name: str, per_bin: bool = True) -> Floats:
-        values = numbers(name, self.settings.get(name))
-        if values.shape not in [(), (self.sources.n_bins,)][: 1 + per_bin] or values.min() <= 0:
-            each = ", or one for each source bin" * per_bin
-            raise InputError(f"{name} must be a positive number{each}")
+    def _per_bin(self, name: str) -> Floats:
+        values = np.array(getattr(self.settings, name))
+        if values.shape not in [(), (self.sources.n_bins,)]:
+            raise InputError(f"{name} must be one number, or one for each source bin")
         return values
 
     def area(self) -> float:
         """In deg^2."""
-        return float(self._positive("area_deg2", per_bin=False))
+        return self.settings.area_deg2
 
     def noise(self) -> Floats:
         """sigma_e^2 / n of each source bin, in arcmin^2."""
-        n_bins, density = self.sources.n_bins, self._positive("galaxies_per_arcmin2")
+        n_bins, density = self.sources.n_bins, self._per_bin("galaxies_per_arcmin2")
         per_bin = density if density.ndim else np.full(n_bins, density / n_bins)
-        return self._positive("sigma_e_per_component") ** 2 / per_bin
+        return self._per_bin("sigma_e_per_component") ** 2 / per_bin
 
     def spectrum(self, model: LensingModel) -> Spectrum:
         """C_ell at the survey's point, with the model's pixel window."""
@@ -101,8 +83,7 @@ class Survey:
 
     def covariance(self, model: LensingModel, area: float, noise: Floats) -> tuple[Floats, str]:
         """The analytic covariance over ``area`` in deg^2, and what it includes."""
-        kind = str(self.settings["covariance"]).lower()
-        refuse_unknown([kind], _COVARIANCE_NOTES, "covariance")
+        kind = self.settings.covariance
         if model.map3_range:
             raise InputError(
                 "The analytic covariance is that of the complete Map3, with no map3_range"
@@ -126,8 +107,7 @@ class Survey:
             "values": "Mock: the model's prediction without noise.",
             "response": prediction.response,
             "covariance": terms,
-            "settings": self.settings,
+            "settings": self.settings.record(),
         }
-        return DataSet(
-            self.sources, self.rows, np.asarray(prediction.vector), covariance, notes=notes
-        )
+        values = np.asarray(prediction.vector)
+        return DataSet(values=values, covariance=covariance, notes=notes, **model.survey())

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 # Imported now, so that it notices a fork after JAX has run.
-from emulator_core import execution  # noqa: F401
+from emulator_core import forks  # noqa: F401
 from emulator_core.exports import on_first_use
 
 if TYPE_CHECKING:

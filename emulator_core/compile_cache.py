@@ -5,6 +5,7 @@ host has set up one itself or has turned caching off.
 """
 
 import hashlib
+import logging
 import os
 import platform
 import shutil
@@ -51,6 +52,15 @@ def _folder() -> Path | None:
     return folder
 
 
+def _reset() -> None:
+    """Make JAX read its settings anew, without the line that it logs about that."""
+    log = logging.getLogger(compilation_cache.reset_cache.__module__)
+    level = log.level
+    log.setLevel(logging.WARNING)
+    compilation_cache.reset_cache()
+    log.setLevel(level)
+
+
 @contextmanager
 def keeping_compilations() -> Iterator[None]:
     """Within this, what JAX compiles is read from and written to our cache."""
@@ -65,7 +75,7 @@ def keeping_compilations() -> Iterator[None]:
     shortest = settings[_SHORTEST]
     compilation_cache.set_cache_dir(str(_folder()))
     jax.config.update(_SHORTEST, 0.1)
-    compilation_cache.reset_cache()
+    _reset()
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.filterwarnings("always", "Error .* persistent compilation cache")
@@ -73,7 +83,7 @@ def keeping_compilations() -> Iterator[None]:
     finally:
         compilation_cache.set_cache_dir(None)
         jax.config.update(_SHORTEST, shortest)
-        compilation_cache.reset_cache()
+        _reset()
     for warning in caught:
         if "persistent compilation cache" not in str(warning.message):
             warnings.warn(warning.message, stacklevel=1)

@@ -4,7 +4,6 @@ The physics always runs in float64, under a thread-local switch. Concrete calls 
 range and return NumPy arrays. Traced calls never raise, and return the host's precision.
 """
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any, TypeVar
@@ -19,33 +18,12 @@ from emulator_core.checks import Checks
 from emulator_core.compile_cache import keeping_compilations
 from emulator_core.errors import InputError
 from emulator_core.float64 import in_float64
+from emulator_core.forks import refuse_forked
 
 Result = TypeVar("Result")
 
-_forked_from_jax = False
 #: The kinds of arguments that each function has been called with, and so is compiled for.
 _seen: WeakKeyDictionary[Any, set[Any]] = WeakKeyDictionary()
-
-
-def _note_fork() -> None:
-    # JAX has no public way to ask whether its threads are running without starting them.
-    from jax._src.xla_bridge import backends_are_initialized
-
-    global _forked_from_jax
-    _forked_from_jax = backends_are_initialized()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)
-
-
-def refuse_forked() -> None:
-    """Raise where JAX would hang."""
-    if _forked_from_jax:
-        raise RuntimeError(
-            "This process was forked from one that had already used JAX, which would hang. "
-            "Use MPI, or a spawn pool: multiprocessing.get_context('spawn').Pool()."
-        )
 
 
 def run(function: Callable[..., Result], *arguments: Any) -> Result:

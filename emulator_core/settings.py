@@ -106,6 +106,11 @@ class Settings(BaseModel):
             message = _message(error.errors(), given)
         raise InputError(f"{where}: {message}" if where else message)
 
+    @classmethod
+    def default(cls, name: str) -> Any:
+        """The default of one setting."""
+        return cls.model_fields[name].default
+
     def stated(self, *names: str) -> list[str]:
         """Those of ``names``, or of all settings, that the user has given a value."""
         return [

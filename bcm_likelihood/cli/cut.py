@@ -1,23 +1,19 @@
 """`bcm cut`: drop the rows that baryons move."""
 
-from pathlib import Path
+import numpy as np
 
-from bcm_likelihood.contamination import without_affected
+from bcm_likelihood.contamination import unaffected
 from bcm_likelihood.data_files import load_data
-from emulator_core.arrays import positive_number
-from emulator_core.datasets.rows import places
+from bcm_likelihood.settings.commands import Cut
 from emulator_core.files import prepare_output
 
 
-def main(
-    baryons: str, gravity: str, apply_to: str | None, threshold: float, output: Path, force: bool
-) -> None:
+def main(given: Cut) -> None:
     """Write the rows that the two data sets agree on, of the first or of ``apply_to``."""
-    prepare_output(output, force=force)
-    whole = load_data(baryons)
-    kept = without_affected(whole, load_data(gravity), positive_number("--threshold", threshold))
-    if apply_to is not None:
-        data = load_data(apply_to)
-        kept = data.take(places(kept.rows, data.rows, apply_to))
-    kept.save(output)
-    print(f"Wrote {output}: {kept!r}, of {len(whole.rows)} rows")
+    prepare_output(given.output, force=given.force)
+    baryons = load_data(given.baryons)
+    safe = unaffected(baryons, load_data(given.gravity), given.threshold)
+    whole = baryons if given.apply_to is None else load_data(given.apply_to)
+    kept = whole.take(np.flatnonzero(safe[whole.places_in(baryons, given.baryons)]))
+    kept.save(given.output)
+    print(f"Wrote {given.output}: {kept!r}, of {len(whole.rows)} rows")

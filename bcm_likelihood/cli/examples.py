@@ -1,7 +1,6 @@
 """`bcm examples`: write the example configurations."""
 
-from pathlib import Path
-
+from bcm_likelihood.settings.commands import Examples
 from emulator_core import InputError
 from emulator_core.archive import shipped, shipped_example
 from emulator_core.files import prepare_output, replacing
@@ -11,14 +10,15 @@ _HERE = "\nhere = .\n"
 _UNSAFE = set(";#$%\n\r")
 
 
-def main(folder: Path, force: bool) -> None:
+def main(given: Examples) -> None:
     """Copy every example into ``folder``, and tell the ini files where that is."""
+    folder = given.folder
     place = str(folder.absolute())
     if _UNSAFE & set(place):
         raise InputError(f"CosmoSIS cannot name {place!r}; choose a folder without ; # $ or %")
     found = (x for x in shipped_example("").iterdir() if x.is_file() and x.name != "__init__.py")
     origins = {path.name: path for path in found} | {"survey.yaml": shipped("euclid_dr1.yaml")}
-    targets = [prepare_output(folder / name, force=force) for name in origins]
+    targets = [prepare_output(folder / name, force=given.force) for name in origins]
     for origin, target in zip(origins.values(), targets, strict=True):
         with replacing(target) as file:
             file.write(origin.read_text().replace(_HERE, f"\nhere = {place}\n").encode())

@@ -5,14 +5,15 @@ from pathlib import Path
 import numpy as np
 
 from bcm_likelihood.runs import read_run
+from bcm_likelihood.settings.commands import Fisher
 from emulator_core.files import prepare_output, replacing
 
 
-def main(run: Path, output: Path | None, force: bool) -> None:
+def main(given: Fisher) -> None:
     """Print the errors at the parameters' ``ref``, and write the matrices if asked."""
-    names = ("fisher", "covmat") if output else ()
-    paths = [prepare_output(Path(f"{output}.{name}"), force=force) for name in names]
-    posterior = read_run(run)
+    names = ("fisher", "covmat") if given.output else ()
+    paths = [prepare_output(Path(f"{given.output}.{name}"), force=given.force) for name in names]
+    posterior = read_run(given.run)
     fisher = posterior.fisher(posterior.jacobian(posterior.start))
     covariance = posterior.covariance(fisher)
     print(f"{'parameter':<16}{'at':>11}{'marginal':>11}{'others fixed':>14}")

@@ -5,40 +5,35 @@ from pathlib import Path
 import yaml
 
 from bcm_likelihood import plots
-from bcm_likelihood.settings import numbers
-from emulator_core import cosmology_from, load_response
+from bcm_likelihood.settings.commands import Fit
+from bcm_likelihood.settings.common import PointSettings
+from emulator_core import InputError, cosmology_from, load_response
 from emulator_core.files import prepare_output, replacing
 from emulator_core.optional import require
 from emulator_core.responses.fitting import fit_baryons
-from emulator_core.responses.ratios import MeasuredRatios
+from emulator_core.responses.spectrum_tables import load_ratios
 
 _LABELS = {"S": "S, worst", "R": "R, 68% of well-measured triangles"}
 
 
-def main(
-    table: str,
-    cosmology: list[str],
-    z: list[float],
-    k: list[float],
-    slopes: bool,
-    response: str,
-    output: Path,
-    force: bool,
-) -> None:
+def main(given: Fit) -> None:
     """Print the fit, and write it as YAML beside a plot of its residuals."""
     require("matplotlib", "train")
-    pairs = [item.partition("=") for item in cosmology]
-    cosmo = cosmology_from(**{name: numbers(name, value)[()] for name, _, value in pairs})
-    source, ratios = load_response(response), MeasuredRatios.load(table)
+    stated = {name: value for name, _, value in (x.partition("=") for x in given.cosmology)}
+    if len(stated) < len(given.cosmology):
+        raise InputError("--cosmology sets a parameter twice")
+    cosmo = cosmology_from(**PointSettings.of({"cosmology": stated}).cosmology)
+    source, ratios = load_response(given.response), load_ratios(given.table)
+    output, slopes = given.output, given.slopes
     stem = output.with_suffix("") if output.suffix in (".yaml", ".png") else output
-    text, figure = (prepare_output(Path(f"{stem}.{x}"), force=force) for x in ("yaml", "png"))
+    text, figure = (prepare_output(Path(f"{stem}.{x}"), force=given.force) for x in ("yaml", "png"))
 
-    fit = fit_baryons(source, ratios, cosmo, z, k_range=(k[0], k[1]), slopes=slopes)
+    fit = fit_baryons(source, ratios, cosmo, given.z, k_range=given.k, slopes=slopes)
     values = {x: y for x, y in fit.baryons.numbers().items() if slopes or not x.endswith("_slope")}
     report = {
         "response": source.name,
-        "z": z,
-        "k": k,
+        "z": given.z,
+        "k": list(given.k),
         "baryons": {name: round(float(value), 4) for name, value in values.items()},
         "residuals": {_LABELS[x]: round(size, 5) for x, size in fit.summary().items()},
     }
@@ -47,5 +42,5 @@ def main(
         file.write(content.encode())
     print(content, end="")
     plots.save_figure(
-        plots.residuals(fit, f"{Path(table).name} with the {source.name} response"), figure
+        plots.residuals(fit, f"{Path(given.table).name} with the {source.name} response"), figure
     )

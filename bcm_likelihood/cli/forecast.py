@@ -8,9 +8,11 @@ import numpy as np
 from bcm_likelihood import vector_plots
 from bcm_likelihood.forecast import TARGETS, Constraint, Forecast
 from bcm_likelihood.plots import save_figure
-from bcm_likelihood.settings import mapping, read_yaml
+from bcm_likelihood.settings import commands
+from bcm_likelihood.settings.survey import ForecastSettings
+from bcm_likelihood.settings.yaml_files import read_yaml
 from bcm_likelihood.survey import Survey
-from emulator_core.arrays import Floats, positive_number
+from emulator_core.arrays import Floats
 from emulator_core.files import prepare_output, replacing
 from emulator_core.optional import require
 from emulator_core.responses.ratios import models_in
@@ -85,15 +87,17 @@ def _simulations(forecast: Forecast, tables: list[str], output: Path) -> list[st
     return _constraints("Simulation", found) + _table(header, rows)
 
 
-def main(config: Path, output: Path, simulations: list[str], effort: float, force: bool) -> None:
+def main(given: commands.Forecast) -> None:
     """Write ``output``/forecast.md and its figures."""
-    report = prepare_output(output / "forecast.md", force=force)
+    config, output = given.config, given.output
+    report = prepare_output(output / "forecast.md", force=given.force)
     for module in ("blackjax", "getdist", "optax"):
         require(module, "forecast")
-    given = mapping(str(config), read_yaml(config), ("survey", "params"))
-    tables = [model for table in simulations for model in models_in(table)]
-    survey = Survey.from_settings(mapping("survey", given.get("survey") or {}), config.parent)
-    forecast = Forecast(survey, given.get("params"), output, positive_number("--effort", effort))
+    settings = ForecastSettings.of(read_yaml(config), config, config.parent)
+    tables = [model for table in given.simulations or [] for model in models_in(table)]
+    forecast = Forecast(
+        Survey.from_settings(settings.survey), settings.params, output, given.effort
+    )
     cases = forecast.cases()
     for name, labels in _FIGURES.items():
         chains = {label: cases[label].chain for label in labels}

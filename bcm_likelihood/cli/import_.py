@@ -1,19 +1,16 @@
 """`bcm import`: convert a CosmoPower network to a response."""
 
-from pathlib import Path
-
 from bcm_likelihood.cli.train import save_network
-from bcm_likelihood.settings import mapping, numbers, read_yaml
+from bcm_likelihood.settings.commands import Import, ImportedNetwork
+from bcm_likelihood.settings.yaml_files import read_yaml
 from emulator_core.emulator.cosmopower import import_cosmopower
 from emulator_core.files import prepare_output
 from emulator_core.responses.networks import FILES, symbol_of
 
 
-def main(file: Path, settings: Path, output: Path, force: bool) -> None:
+def main(given: Import) -> None:
     """Write the network into the folder ``output``."""
-    given = mapping(str(settings), read_yaml(settings), ("quantity", "bounds", "rename"))
-    bounds = {x: numbers(x, ends) for x, ends in mapping("bounds", given.get("bounds")).items()}
-    rename = mapping("rename", given.get("rename", {}))
-    network = import_cosmopower(file, str(given.get("quantity")), bounds, rename)
-    path = prepare_output(output / FILES[symbol_of(network)], force=force)
+    stated = ImportedNetwork.of(read_yaml(given.settings), given.settings)
+    network = import_cosmopower(given.file, stated.quantity, stated.bounds, stated.rename)
+    path = prepare_output(given.output / FILES[symbol_of(network)], force=given.force)
     save_network(network, path, "bcm import")

@@ -92,11 +92,8 @@ def _of_particles(given: MeasureBox) -> _Measured:
     return estimator, runs, vars(painting) | {"shot_noise": given.shot_noise}
 
 
-def main(**values: Any) -> None:
-    """Write OUTPUT_power.txt and OUTPUT_bispectrum.txt, for the options of `MeasureBox` given."""
-    values["shells"] = values.pop("count", None) or values.get("shells")
-    values["shot_noise"] = False if values.get("shot_noise") is False else None
-    given = MeasureBox.of({name: x for name, x in values.items() if x is not None})
+def main(given: MeasureBox) -> None:
+    """Write OUTPUT_power.txt and OUTPUT_bispectrum.txt, averaged over the files."""
     stem = given.output.with_suffix("") if given.output.suffix == ".txt" else given.output
     paths = [
         prepare_output(Path(f"{stem}_{x}.txt"), force=given.force) for x in ("power", "bispectrum")

@@ -9,7 +9,8 @@ from bcm_likelihood.chains import load_chain, parameter_names
 from bcm_likelihood.plots import save_figure
 from bcm_likelihood.posterior import Posterior
 from bcm_likelihood.runs import chain_of, read_run
-from emulator_core import OutOfRangeError
+from bcm_likelihood.settings.commands import Plot
+from emulator_core import InputError, OutOfRangeError
 from emulator_core.arrays import Floats
 from emulator_core.baryons.parameters import PAPER_BARYON_BOX
 from emulator_core.errors import refuse_unknown
@@ -29,27 +30,24 @@ def _across_prior(posterior: Posterior, best: Floats, name: str) -> dict[float, 
     return curves
 
 
-def main(
-    run: Path,
-    chains: list[Path],
-    params: list[str],
-    burn_in: float,
-    output: Path | None,
-    force: bool,
-) -> None:
+def main(given: Plot) -> None:
     """Find the best fit with the integrals themselves, and write OUTPUT_fit.png and the others."""
     require("matplotlib", "forecast")
-    own = chain_of(run)
-    kinds = ("fit", "baryons", "parameters", "corner")
-    paths = {x: prepare_output(Path(f"{output or own}_{x}.png"), force=force) for x in kinds}
-    chains = chains or ([own] if any(own.parent.glob(f"{own.name}.*txt")) else [])
-    if loaded := {str(prefix): load_chain(prefix, burn_in) for prefix in chains}:
+    own = chain_of(given.run)
+    paths = {
+        kind: prepare_output(Path(f"{given.output or own}_{kind}.png"), force=given.force)
+        for kind in ("fit", "baryons", "parameters", "corner")
+    }
+    chains = given.chains or ([own] if any(own.parent.glob(f"{own.name}.*txt")) else [])
+    if not chains and given.stated("params", "burn_in"):
+        raise InputError(f"--params and --burn-in are for chains, and {own} has none yet")
+    posterior = read_run(given.run, emulator=None)
+    if loaded := {str(prefix): load_chain(prefix, given.burn_in) for prefix in chains}:
         first, *others = map(parameter_names, loaded.values())
         shared = [name for name in first if all(name in names for names in others)]
-        refuse_unknown(params, shared, "parameter of the chains")
-        save_figure(vector_plots.corner(loaded, params or shared), paths["corner"])
+        refuse_unknown(given.params or [], shared, "parameter of the chains")
+        save_figure(vector_plots.corner(loaded, given.params or shared), paths["corner"])
 
-    posterior = read_run(run, emulator=None)
     likelihood, best = posterior.likelihood, posterior.best_fit()
     data, vector = likelihood.data, np.asarray(posterior.vector(best))
     title = (

@@ -1,19 +1,19 @@
 """`bcm summary`: the constraints and the corner plot of a chain."""
 
-from pathlib import Path
-
 import numpy as np
 
 from bcm_likelihood.chains import load_chain, parameter_names
 from bcm_likelihood.plots import save_figure
+from bcm_likelihood.settings.commands import Summary
 from bcm_likelihood.vector_plots import corner
 from emulator_core.files import prepare_output
 
 
-def main(chain: Path, burn_in: float, force: bool) -> None:
+def main(given: Summary) -> None:
     """Print each parameter's mean, error and best value, and write ``<chain>_corner.png``."""
-    samples = load_chain(chain, burn_in)
-    figure = prepare_output(chain.with_name(f"{chain.name}_corner.png"), force=force)
+    chain = given.chain
+    samples = load_chain(chain, given.burn_in)
+    figure = prepare_output(chain.with_name(f"{chain.name}_corner.png"), force=given.force)
     names, has_chi2 = parameter_names(samples), samples.paramNames.parWithName("chi2")
     misfit = samples["chi2"] if has_chi2 else 2 * samples.loglikes
     best = np.argmin(misfit)

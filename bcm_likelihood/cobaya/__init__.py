@@ -1,4 +1,4 @@
-"""Cobaya components. Each has its options, with their defaults, in the YAML file of its name."""
+"""Cobaya components. `cobaya-doc` prints the options of each, with their defaults."""
 
 from emulator_core.optional import require
 

@@ -8,42 +8,109 @@ is why the version of Cobaya is bounded.
 
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.interpolate import CubicSpline
 
 from emulator_core import InputError
+from emulator_core.arrays import Floats
 
 REQUIREMENT = {"sigma8_z": {"z": [0.0]}}
-#: Lower-case parts of the names and values that switch on HMcode's own feedback.
-_HMCODE_FEEDBACK = (
-    "feedback",
-    "hmcode_logt_agn",
-    "hmcode_a_baryon",
-    "hmcode_eta_baryon",
-    "log10t_heat",
-    "c_min",
-    "eta_0",
-)
+#: CAMB's and CLASS's names, in lower case, for the parameters of HMcode's own feedback.
+_HMCODE_FEEDBACK = {
+    *("hmcode_logt_agn", "hmcode_a_baryon", "hmcode_eta_baryon"),
+    *("log10t_heat_hmcode", "c_min", "eta_0", "feedback model"),
+}
+#: Their names for the choice of a nonlinear spectrum, and the values that mean ours or none.
+_NONLINEAR_MODEL = {"halofit_version", "non_linear", "non linear", "hmcode_version"}
+_LIKE_OURS = {"takahashi", "halofit", "none", "no", ""}
+#: The products that depend on that choice.
+_NONLINEAR_PRODUCTS = {
+    *("Cl", "lensed_scal_Cl", "source_Cl", "CAMBdata"),
+    *("Pk_grid", "Pk_interpolator", "Pk_grid_gravity_only"),
+}
+
+
+class Contents(NamedTuple):
+    """What a Boltzmann code has found its universe to hold, whatever its parameters were called."""
+
+    Omega_m: float
+    Omega_b: float
+    Omega_nu: float
+    n_s: float
+    w: Floats  # of dark energy, at the redshifts that were asked for
 
 
 class Boltzmann:
-    """The Boltzmann code of a model, once ``requests`` have been passed on to it."""
+    """The Boltzmann code of a model, once ``requests`` have been passed on to it.
+
+    Attributes:
+        code: Its Cobaya component.
+        extra: Its ``extra_args``.
+        inputs: The code's own name for each of the run's parameters that it takes.
+    """
 
     def __init__(self, provider: Any, requests: Iterable[Mapping[str, Any]]) -> None:
         self.code, self._provider = provider.requirement_providers["sigma8_z"], provider
-        inputs = list(provider.model.parameterization.input_params())
+        self._is_camb = hasattr(self.code, "get_CAMBdata")
         # CAMB moves some extra arguments elsewhere, so they are read from the model's input.
-        self._extra = provider.model.info()["theory"][self.code.get_name()].get("extra_args") or {}
-        for name, value in (dict.fromkeys(inputs, "") | self._extra).items():
-            setting = f"{name} {value}".lower()
-            if any(word in setting for word in _HMCODE_FEEDBACK) and "dmonly" not in setting:
+        stated = provider.model.info()["theory"][self.code.get_name()]
+        self.extra: dict[str, Any] = stated.get("extra_args") or {}
+        helpers = [
+            x for x in provider.model.components if getattr(x, "cobaya_camb", 0) is self.code
+        ]
+        names = [name for part in (self.code, *helpers) for name in part.input_params]
+        self.inputs = {name: self.code.translate_param(name) for name in names}
+        for name, value in (dict.fromkeys(self.inputs.values(), "") | self.extra).items():
+            name, value = name.lower(), str(value).lower()
+            is_on = name in _HMCODE_FEEDBACK or (name in _NONLINEAR_MODEL and "feedback" in value)
+            if is_on and "dmonly" not in value:
                 raise InputError(
-                    f"{self.code.get_name()} has HMcode's feedback on ({setting.strip()}), so "
+                    f"{self.code.get_name()} has HMcode's feedback on ({name} {value}), so "
                     "baryons would be counted twice. Use a gravity-only model such as takahashi."
                 )
         for request in requests:
             self.code.must_provide(**deepcopy(dict(request)))
 
-    def setting(self, *names: str) -> float | None:
-        """The current value of the first of ``names`` that is a parameter or an extra argument."""
-        given = self._extra | self._provider.params
-        return next((float(given[name]) for name in names if name in given), None)
+    def refuse_unused_nonlinear_model(self) -> None:
+        """Raise if the code's nonlinear spectrum has been chosen, and no likelihood takes it."""
+        if _NONLINEAR_PRODUCTS & self._provider.requirement_providers.keys():
+            return
+        for name in _NONLINEAR_MODEL & self.extra.keys():
+            if str(self.extra[name]).lower() not in _LIKE_OURS:
+                raise InputError(
+                    f"{name}: {self.extra[name]} would have no effect, as Lensing takes only the "
+                    f"linear spectrum from {self.code.get_name()}. Its nonlinear spectra are "
+                    "chosen by its own option gravity, and its baryons by Feedback's response."
+                )
+
+    def request_contents(self) -> None:
+        """Ask for what `contents` reads."""
+        wanted = ("CAMBdata",) if self._is_camb else ("CLASS_background", "n_s", "Omega_m")
+        self.code.must_provide(**dict.fromkeys(wanted))
+        self.code.must_provide(Omega_b={"z": [0.0]}, Omega_nu_massive={"z": [0.0]})
+
+    def contents(self, z: Floats) -> Contents:
+        """Of the current point."""
+        baryons = self.code.get_Omega_b(0.0).item()
+        neutrinos = self.code.get_Omega_nu_massive(0.0).item()
+        if self._is_camb:
+            results = self.code.get_CAMBdata()
+            primordial = results.Params.InitPower
+            n_s = (
+                primordial.ns
+                if hasattr(primordial, "ns")
+                else primordial.effective_ns_for_nonlinear
+            )
+            matter = baryons + neutrinos + results.get_Omega("cdm")
+            w = results.get_dark_energy_rho_w(1 / (1 + z))[1]
+            return Contents(float(matter), baryons, neutrinos, n_s, w)
+        table, derived = self.code.get_CLASS_background(), self.code.current_state["derived_extra"]
+        none = np.zeros_like(table["z"])
+        constant, fluid, field = (table.get(f"(.)rho_{x}", none) for x in ("lambda", "fld", "scf"))
+        pressure = -constant + fluid * table.get("(.)w_fld", none) + table.get("(.)p_scf", none)
+        late = table["z"] < z[-1] + 1
+        history = (pressure / (constant + fluid + field))[late]
+        w = CubicSpline(table["z"][late][::-1], history[::-1])(z)
+        return Contents(derived["Omega_m"], baryons, neutrinos, derived["n_s"], w)

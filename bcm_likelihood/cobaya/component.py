@@ -1,39 +1,28 @@
 """What our Cobaya components share: which errors reject a point, and which stop the run."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+import math
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 from cobaya.log import LoggedError
 from cobaya.theory import Theory
 
-from bcm_likelihood.priors import Rejections, Values, corners, too_wide, truncation
+from bcm_likelihood.cobaya.options import HasSettings, Options
+from bcm_likelihood.priors import SIGMAS, Rejections, Values, corners, too_wide, truncation
 from emulator_core import InputError, OutOfRangeError
 from emulator_core.checks import Limit
 from measurement.ranks import share_cores
 
-#: A prior without bounds counts as ending at 5 sigma.
-_CONFIDENCE = 1 - 5.7e-7
 
-
-class Component(Theory):
+class Component(HasSettings[Options], Theory):
     """Rejects points outside the model's range, and stops at any other error."""
-
-    accept_truncation: bool = False
 
     def initialize(self) -> None:
         """Set up."""
         share_cores()
+        self.read_settings()
         self._rejections = Rejections(lambda text: self.log.warning("%s", text))
-
-    @contextmanager
-    def setting_up(self) -> Iterator[None]:
-        """Report bad input in Cobaya's way."""
-        try:
-            yield
-        except InputError as error:
-            raise LoggedError(self.log, "%s", error) from error
 
     def compute(self, state: dict[str, Any], want_derived: bool, values: Values) -> None:
         """Fill ``state`` for the parameters ``values``."""
@@ -58,7 +47,7 @@ class Component(Theory):
         """The input parameters ``names`` at the corners of the prior that they depend on."""
         names, model = set(names), self.provider.model
         bounds = model.prior.bounds()
-        wide = model.prior.bounds(confidence=_CONFIDENCE)
+        wide = model.prior.bounds(confidence=math.erf(SIGMAS / math.sqrt(2)))
         ends = np.where(np.isfinite(bounds), bounds, wide).tolist() if len(bounds) else []
         # Cobaya adds the width to the lower end, which can overshoot the upper by a rounding error.
         ends = [[float(f"{x:.14g}") for x in pair] for pair in ends]
@@ -88,6 +77,6 @@ class Component(Theory):
     def refuse_truncation(self, complaint: str) -> None:
         """Stop, unless one of our components has ``accept_truncation``."""
         ours = [x for x in self.provider.model.components if isinstance(x, Component)]
-        if not any(component.accept_truncation for component in ours):
+        if not any(component.settings.accept_truncation for component in ours):
             option = f"'accept_truncation: true' on {self.get_name()}"
             raise LoggedError(self.log, "%s", too_wide(complaint, option))

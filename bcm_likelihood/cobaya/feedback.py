@@ -1,14 +1,17 @@
 """The fast step: baryons applied to the gravity-only spectra."""
 
 import sys
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 from cobaya.log import LoggedError
 
 from bcm_likelihood.cobaya.boltzmann import REQUIREMENT
 from bcm_likelihood.cobaya.component import Component
 from bcm_likelihood.cobaya.corrected_power import PRODUCTS, TOTAL, CorrectedPower, interpolator
+from bcm_likelihood.cobaya.gravity import EITHER
 from bcm_likelihood.priors import Values
+from bcm_likelihood.settings.cobaya import FeedbackOptions
 from emulator_core import (
     Baryons,
     InputError,
@@ -17,31 +20,56 @@ from emulator_core import (
     Systematics,
     load_response,
 )
-from emulator_core.baryons.parameters import FIDUCIAL
+from emulator_core.baryons.parameters import FIDUCIAL, PAPER_BARYON_BOX
 from emulator_core.lensing.emulated import lensing_model
 from emulator_core.lensing.prediction import Prediction
-from emulator_core.responses.base import holds_beyond_range
+from emulator_core.responses.base import Response
 from emulator_core.responses.fetching import fetch_bacco
 from emulator_core.responses.loading import has_bacco
 from measurement.ranks import share_cores
 
-
-def _within(parameter: dict[str, Any], low: float, high: float) -> Any:
-    """A parameter's defaults, with its prior cut to [low, high]."""
-    if low == high:
-        return low
-    low, high = max(low, parameter["prior"]["min"]), min(high, parameter["prior"]["max"])
-    start = parameter["ref"]
-    if not low < start["loc"] < high:
-        start = start | {"loc": (low + high) / 2}
-    return parameter | {"prior": {"min": low, "max": high}, "ref": start}
+#: The scatter of the chains' starts, the first proposal, and the label of each parameter.
+_SAMPLING = {
+    "log_mc": (0.02, 0.1, r"\log_{10} M_\mathrm{c}"),
+    "log_m1": (0.02, 0.3, r"\log_{10} M_1"),
+    "log_beta": (0.01, 0.1, r"\log_{10} \beta"),
+    "log_eta": (0.01, 0.05, r"\log_{10} \eta"),
+    "log_theta_inn": (0.01, 0.1, r"\log_{10} \theta_\mathrm{inn}"),
+}
 
 
-class Feedback(Component):
+def default_parameters(response: Response | None) -> dict[str, object]:
+    """The priors of the paper's Table 2, cut to the response's range. Chains start near Table 4."""
+    bounds = PAPER_BARYON_BOX if response is None else response.bounds
+    parameters: dict[str, object] = {}
+    for name, (scatter, proposal, latex) in _SAMPLING.items():
+        if name not in bounds:
+            continue
+        if bounds[name][0] == bounds[name][1]:
+            parameters[name] = bounds[name][0]
+            continue
+        low = max(bounds[name][0], PAPER_BARYON_BOX[name][0])
+        high = min(bounds[name][1], PAPER_BARYON_BOX[name][1])
+        start = getattr(FIDUCIAL, name)
+        start = start if low < start < high else (low + high) / 2
+        parameters[name] = {
+            "prior": {"min": low, "max": high},
+            "ref": {"dist": "norm", "loc": start, "scale": scatter},
+            "proposal": proposal,
+            "latex": latex,
+        }
+    return parameters
+
+
+class Feedback(Component[FeedbackOptions]):
     """Provides ``lensing_statistics``, ``matter_spectra``, and a Boltzmann code's P(k) times S."""
 
-    beyond_range: str
-    response: str | dict[str, str]
+    _options = FeedbackOptions
+    _own: ClassVar[Mapping[str, object]] = {
+        "speed": 1000,
+        "provides": ["Pk_grid", "Pk_interpolator"],
+        "params": default_parameters(None),
+    }
 
     @classmethod
     def get_modified_defaults(cls, defaults: dict[str, Any], input_options: Any = None) -> Any:
@@ -51,9 +79,7 @@ class Feedback(Component):
             source = load_response((input_options or {}).get("response", defaults["response"]))
         except InputError:
             return defaults  # `initialize` reports it.
-        given = defaults["params"].items()
-        used = {x: _within(y, *source.bounds[x]) for x, y in given if x in source.bounds}
-        return defaults | {"params": used}
+        return defaults | {"params": default_parameters(source)}
 
     @classmethod
     def is_installed(cls, **_: Any) -> bool:
@@ -79,13 +105,12 @@ class Feedback(Component):
         super().initialize()
         self._models: dict[str, LensingModel] = {}
         with self.setting_up():
-            self.source = load_response(self.response)
-            self._power = CorrectedPower(self.source, hold=holds_beyond_range(self.beyond_range))
-        self.log.info("Baryonic response: %s", self.source.name)
+            self.source = load_response(self.settings.response)
+            self._power = CorrectedPower(self.source, hold=self.settings.hold)
 
     def get_requirements(self) -> dict[str, Any]:
         """The cosmology."""
-        return {"cosmology": None}
+        return {EITHER: None, "cosmology": None}
 
     def must_provide(self, **requirements: Any) -> Any:
         """Build a model for each of ``lensing_statistics: {name: arguments of LensingModel}``."""
@@ -107,9 +132,15 @@ class Feedback(Component):
     def initialize_with_provider(self, provider: Any) -> None:
         """Check the priors against the response's range."""
         super().initialize_with_provider(provider)
-        if self._power.requests:
-            with self.setting_up():
+        with self.setting_up():
+            if self not in provider.requirement_providers.values():
+                raise InputError(
+                    "No likelihood uses Feedback, so its parameters would have no effect. With "
+                    "'baryons: false', leave it out."
+                )
+            if self._power.requests:
                 self._power.connect(provider)
+        self.log.info("Baryonic response: %s", self.source.name)
         self.check_prior(self.input_params, self.source.limits)
         gravity = provider.requirement_providers["cosmology"]
         gravity.provider = provider  # Cobaya may reach it only after this component.

@@ -1,25 +1,34 @@
 """The slow step: a cosmology, and Halofit and BiHalofit on the nodes of each survey."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 from bcm_likelihood.cobaya.component import Component
+from bcm_likelihood.cobaya.options import Options
 from bcm_likelihood.priors import Values, limited_quantities
+from bcm_likelihood.settings.cobaya import GravityOptions
 from emulator_core import Cosmology, LensingModel, MatterSpectra
 from emulator_core.checks import Limit
 from emulator_core.cosmology.amplitude import AMPLITUDES, check_names, cosmology_from
 from emulator_core.cosmology.linear import parameter_limits
 from emulator_core.lensing.model import Stage
 
+#: A requirement that only names what is missing, if Cobaya reports that nothing provides it.
+EITHER = "bcm_likelihood.cobaya.Gravity (or BoltzmannGravity, beside camb or classy)"
 _FROM_SPECTRA = ("A_s", "sigma8_cold")
 
 
-class GravityBase(Component):
+class GravityBase(Component[Options]):
     """Provides ``cosmology`` and ``gravity_stage``, from whatever gives the linear spectrum."""
 
     def initialize(self) -> None:
         """Set up."""
         super().initialize()
         self._models: dict[str, LensingModel] = {}
+
+    def get_can_provide(self) -> list[str]:
+        """Beside what the getters give."""
+        return [EITHER]
 
     def must_provide(self, **requirements: Any) -> Any:
         """Take note of the models in ``gravity_stage: {name: model}``."""
@@ -55,8 +64,11 @@ class GravityBase(Component):
         return self.current_state["stages"][name]
 
 
-class Gravity(GravityBase):
+class Gravity(GravityBase[GravityOptions]):
     """The embedded linear spectrum. Takes a `Cosmology`'s parameters, or S8 or A_s for sigma8."""
+
+    _options = GravityOptions
+    _own: ClassVar[Mapping[str, object]] = {"speed": 600}
 
     def get_can_support_params(self) -> list[str]:
         """The inputs."""

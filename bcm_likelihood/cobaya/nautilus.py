@@ -12,6 +12,8 @@ from cobaya.log import LoggedError
 from cobaya.sampler import Sampler
 from threadpoolctl import threadpool_limits
 
+from bcm_likelihood.cobaya.options import HasSettings
+from bcm_likelihood.settings.cobaya import NautilusOptions
 from emulator_core.arrays import Floats
 from emulator_core.files import replacing, replacing_path
 from emulator_core.optional import require
@@ -20,22 +22,18 @@ _STATE, _EVIDENCE = ".nautilus.hdf5", ".logZ"
 _SECONDS_BETWEEN_SAVES = 10.0
 
 
-class Nautilus(Sampler):
+class Nautilus(HasSettings[NautilusOptions], Sampler):
     """Rank 0 runs nautilus, and all MPI ranks share the evaluations of the likelihood."""
 
     sampler_type = "nested"
     file_base_name = "Nautilus"
     _at_resume_prefer_new = (*Sampler._at_resume_prefer_new, "n_eff", "n_like_max", "f_live")
 
-    n_live: int
-    n_eff: float
-    f_live: float
-    n_networks: int
-    n_like_max: float
-    discard_exploration: bool
+    _options = NautilusOptions
 
     def initialize(self) -> None:
         """Check the model."""
+        self.read_settings()
         self._library = require("nautilus", "nautilus")
         if self.model.prior.d() < 2:
             raise LoggedError(self.log, "nautilus needs at least two sampled parameters")
@@ -99,8 +97,8 @@ class Nautilus(Sampler):
             self._from_unit_cube,
             self._log_likelihood,
             n_dim=self.model.prior.d(),
-            n_live=self.n_live,
-            n_networks=self.n_networks,
+            n_live=self.settings.n_live,
+            n_networks=self.settings.n_networks,
             n_batch=max(100, 10 * mpi.size()),
             vectorized=True,
             seed=int(self.random_state.integers(2**32)),
@@ -111,8 +109,8 @@ class Nautilus(Sampler):
         sampler.filepath, converged = None, False
         options = ("f_live", "n_eff", "n_like_max", "discard_exploration")
         with threadpool_limits(1, user_api="blas"):  # Its networks are too small for threads.
-            settings = {name: getattr(self, name) for name in options}
-            while not converged and sampler.n_like < self.n_like_max:
+            settings = {name: getattr(self.settings, name) for name in options}
+            while not converged and sampler.n_like < self.settings.n_like_max:
                 converged = sampler.run(**settings, timeout=_SECONDS_BETWEEN_SAVES)
                 self.log.info("%d calls, %.0f effective samples", sampler.n_like, sampler.n_eff)
                 if self.output:

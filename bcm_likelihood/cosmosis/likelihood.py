@@ -48,7 +48,7 @@ class LensingLikelihood(Module):
         results = {"theory": np.array(self._likelihood.compress(vector)), "chi2": float(chi2)}
         for key, value in (self._constants | results).items():
             block["data_vector", f"{self._name}_{key}"] = value
-        block["likelihoods", f"{self._name}_like"] = float(self._likelihood.of_chi2(chi2))
+        block["likelihoods", f"{self._name}_like"] = self._likelihood.score_vector(vector)
 
 
 setup, execute = entry_points(LensingLikelihood)

@@ -18,6 +18,17 @@ TABLE_AMPLITUDE = Limit(
     1.005,
     "so the table is not of this cosmology, or not in h/Mpc and (Mpc/h)^3",
 )
+#: Far wider than any model's range. Values past these are in another unit, or mistyped.
+_PHYSICAL = (
+    Limit("h", 0.1, 3, "as it is H0 / (100 km/s/Mpc)"),
+    *(
+        Limit(name, 0, 3, "as it is a share of the critical density")
+        for name in ("Omega_m", "Omega_b")
+    ),
+    Limit("sigma8", 0, 10, "as it is the rms of the linear density"),
+    Limit("n_s", -1, 3, "as it is the primordial spectral index"),
+    Limit("m_nu", 0, 30, "as it is a mass in eV"),
+)
 _FROM_TABLE: Any = None
 
 
@@ -56,6 +67,9 @@ class Cosmology(Parameters):
                 raise InputError("Cosmology needs sigma8, or a table to take it from")
             object.__setattr__(self, "sigma8", self.linear.sigma8)
         super().__post_init__()
+        for limit in _PHYSICAL:
+            if isinstance(value := getattr(self, limit.name), float):
+                limit.enforce(value)
         if (
             self.linear is not None
             and isinstance(self.sigma8, float)

@@ -1,10 +1,12 @@
 """Checking and factorising covariances, always as correlation matrices in float64."""
 
+import logging
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import block_diag, lapack
 
 from emulator_core.arrays import Floats, finite_floats
 from emulator_core.datasets.rows import CORRELATIONS, Row
@@ -13,23 +15,62 @@ from emulator_core.errors import InputError
 #: A value whose variance, given the earlier ones, is a smaller share than this repeats them.
 _SINGULAR = 1e-13
 _ROUGH = 0.02
+#: In correlation: an asymmetry that is only rounding, and the most that is mended. KiDS-1000's
+#: released covariance, whose triangles were integrated apart, has 0.02.
+_ROUNDING, _MOST_ASYMMETRY = 1e-4, 0.05
 
 
-def symmetric_covariance(values: Any, size: int, name: str = "The covariance") -> Floats:
-    """``values`` as a covariance of ``size`` rows, with its rounding errors symmetrised."""
+def symmetric_covariance(
+    values: Any, size: int, name: str = "The covariance", remarks: list[str] | None = None
+) -> Floats:
+    """``values`` as a covariance of ``size`` rows, replaced by (C + C^T) / 2.
+
+    A large asymmetry is refused. One beyond rounding is added to ``remarks``, or else logged.
+    """
     matrix = np.atleast_2d(finite_floats(name, values))
     if matrix.shape != (size, size):
         raise InputError(f"{name} has shape {matrix.shape} for {size} data points")
     variances = np.diag(matrix)
-    for row in np.flatnonzero(variances <= 0):
+    if variances.min() <= 0:
+        row = (variances <= 0).argmax()
         raise InputError(
             f"{name} is not positive definite: variance {row + 1} is {variances[row]:g}"
         )
-    asymmetry = np.abs(matrix - matrix.T) / np.sqrt(np.outer(variances, variances))
-    if asymmetry.max() > 1e-4:
-        row, column = np.unravel_index(asymmetry.argmax(), matrix.shape)
-        raise InputError(f"{name} is not symmetric in rows {row + 1} and {column + 1}")
+    sigma = np.sqrt(variances)
+    asymmetry = np.abs(matrix - matrix.T) / sigma / sigma[:, None]
+    row, column = np.unravel_index(asymmetry.argmax(), matrix.shape)
+    found = (
+        f"{name} is not symmetric, by up to {asymmetry.max():.2g} in correlation (rows {row + 1} "
+        f"and {column + 1})"
+    )
+    if asymmetry.max() > _MOST_ASYMMETRY:
+        raise InputError(f"{found}; more than {_MOST_ASYMMETRY} is taken for a damaged file")
+    if asymmetry.max() > _ROUNDING:
+        report = logging.getLogger(__name__).warning if remarks is None else remarks.append
+        report(f"{found}, so (C + C^T) / 2 is used")
     return (matrix + matrix.T) / 2
+
+
+def joined_covariance(blocks: Sequence[Floats], model: Floats) -> Floats:
+    """A covariance with ``blocks`` on its diagonal, which are correlated as they are in ``model``.
+
+    Each block's rows are mapped from ``model``'s covariance to its own by the symmetric roots of
+    their correlation matrices. So the result is positive definite if ``model`` is.
+    """
+
+    def root(covariance: Floats) -> Floats:
+        sigma = np.sqrt(np.diag(covariance))
+        values, vectors = np.linalg.eigh(covariance / np.outer(sigma, sigma))
+        return sigma[:, None] * (vectors * np.sqrt(np.maximum(values, _SINGULAR))) @ vectors.T
+
+    ends = np.cumsum([0, *map(len, blocks)])
+    parts = [slice(start, stop) for start, stop in pairwise(ends)]
+    pairs = list(zip(blocks, parts, strict=True))
+    mapping = block_diag(*(root(own) @ np.linalg.inv(root(model[x, x])) for own, x in pairs))
+    joined = mapping @ model @ mapping.T
+    for own, part in pairs:
+        joined[part, part] = own
+    return (joined + joined.T) / 2
 
 
 def with_theory_error(covariance: Floats, values: Floats, share: float) -> Floats:

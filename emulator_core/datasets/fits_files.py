@@ -1,89 +1,154 @@
 """CosmoSIS's 2pt FITS format, and DES's format for Map3."""
 
+import re
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from emulator_core.arrays import Floats
 from emulator_core.datasets.rows import Row
-from emulator_core.datasets.survey_files import Measurement, Table, edges_around
+from emulator_core.datasets.survey_files import Measurement, Table, open_fits
 from emulator_core.errors import InputError, refuse_unknown
 from emulator_core.optional import require
 
 _SHEAR = {("G+R", "G+R"): "xi_plus", ("G-R", "G-R"): "xi_minus"}
 
 
-def read_nz(extensions: Any, name: str | None) -> Table:
+def _nz_tables(extensions: Any) -> dict[str, Any]:
+    return {x.name.lower(): x.data for x in extensions if x.header.get("NZDATA")}
+
+
+def _nz(table: Any) -> Table:
+    count = sum(re.fullmatch(r"BIN\d+", column.upper()) is not None for column in table.names)
+    columns = [table[f"BIN{number}"] for number in range(1, count + 1)]
+    return np.array(table["Z_MID"], float), np.array(columns, float)
+
+
+def read_nz(path: Path, name: str | None) -> Table:
     """The n(z) table ``name``, which may be left out if there is only one."""
-    tables = {x.name.lower(): x.data for x in extensions if x.header.get("NZDATA")}
-    if not tables or (name is None and len(tables) > 1):
-        raise InputError(f"its n(z) tables are {list(tables)}; choose one with the option table")
-    name = next(iter(tables)) if name is None else str(name).lower()
-    refuse_unknown([name], tables, "n(z) table")
-    count = sum(column.upper().startswith("BIN") for column in tables[name].names)
-    columns = [tables[name][f"BIN{number}"] for number in range(1, count + 1)]
-    return np.array(tables[name]["Z_MID"], float), np.array(columns, float)
+    with open_fits(path) as extensions:
+        tables = _nz_tables(extensions)
+        if not tables:
+            raise InputError("it has no n(z) table")
+        if name is None and len(tables) > 1:
+            raise InputError(
+                f"its n(z) tables are {list(tables)}; choose one with the option table"
+            )
+        name = next(iter(tables)) if name is None else name.lower()
+        refuse_unknown([name], tables, "n(z) table")
+        return _nz(tables[name])
 
 
-def _arcmin(extension: Any, column: str) -> Floats:
-    unit = extension.columns[column].unit or extension.columns["ANG"].unit
+def _arcmin(extension: Any, column: str, default_unit: str | None) -> Floats:
+    unit = extension.columns[column].unit or default_unit
     if not unit:
         raise InputError(f"the column {column} of {extension.name} has no unit")
     factor = require("astropy.units", "files").Unit(unit.lower()).to("arcmin")
     return factor * np.array(extension.data[column], float)
 
 
-def _rows(extension: Any, bins_per_decade: float | None) -> list[Row]:
-    """The rows of one table; none if it is not about shear."""
-    header, data = extension.header, extension.data
-    if header.get("3PT_DATA") and "THETA1" in getattr(data, "names", ()):
+def _statistic(extension: Any) -> str | None:
+    """Which of ours a table holds."""
+    header = extension.header
+    if header.get("3PT_DATA") and "THETA1" in getattr(extension.data, "names", ()):
         if header.get("BIN_TYPE", "SSS") != "SSS":
             raise InputError(f"{extension.name} has BIN_TYPE {header['BIN_TYPE']}, not SSS")
-        statistic, order = "map3", 3
-        scales = np.transpose([data[f"THETA{i}"] for i in (1, 2, 3)])
-    elif header.get("2PTDATA") and (header["QUANT1"], header["QUANT2"]) in _SHEAR:
-        statistic, order = _SHEAR[header["QUANT1"], header["QUANT2"]], 2
-        if "ANGLEMIN" in data.names:
-            scales = np.transpose([_arcmin(extension, x) for x in ("ANGLEMIN", "ANGLEMAX")])
-        else:
-            scales = edges_around(_arcmin(extension, "ANG").tolist(), bins_per_decade)
+        return "map3"
+    return _SHEAR.get((header["QUANT1"], header["QUANT2"])) if header.get("2PTDATA") else None
+
+
+def _rows(extension: Any, statistic: str) -> list[Row]:
+    data = extension.data
+    if statistic == "map3":
+        scales = [_arcmin(extension, f"THETA{i}", "arcmin") for i in (1, 2, 3)]
     else:
-        return []
-    bins = np.transpose([data[f"BIN{i + 1}"] for i in range(order)]).astype(int).tolist()
-    return [Row(statistic, tuple(b), tuple(s)) for b, s in zip(bins, scales.tolist(), strict=True)]
+        columns = ("ANGLEMIN", "ANGLEMAX") if "ANGLEMIN" in data.names else ("ANG",)
+        scales = [_arcmin(extension, x, extension.columns["ANG"].unit) for x in columns]
+    bins = [data[f"BIN{i + 1}"].astype(int) for i in range(3 if statistic == "map3" else 2)]
+    pairs = zip(np.transpose(bins).tolist(), np.transpose(scales).tolist(), strict=True)
+    return [Row(statistic, tuple(numbers), tuple(angles)) for numbers, angles in pairs]
 
 
-def _covariance(extensions: Any, tables: list[Any]) -> tuple[Floats | None, int | None]:
-    """The part of the file's covariance that belongs to ``tables``, and its number of mocks."""
-    images = [
-        x for x in extensions if x.header.get("COVDATA") or x.name.upper() in ("COV", "COVMAT")
-    ]
-    if not images:
-        return None, None
-    header, matrix = images[0].header, images[0].data
+def _blocks_of(image: Any, blocks: Sequence[tuple[str, int]]) -> Floats:
+    """The part of a covariance that belongs to the tables ``blocks``, in their order."""
+    header, matrix = image.header, np.array(image.data, float)
     starts = {header[key].lower(): header[f"STRT_{key[5:]}"] for key in header["NAME_*"]}
-    starts = starts or {tables[0].name.lower(): 0}
-    index = np.concatenate([starts[x.name.lower()] + np.arange(len(x.data)) for x in tables])
-    if index.max() >= len(matrix):
-        raise InputError(
-            f"its covariance has {len(matrix)} rows, but the data need {index.max() + 1}"
-        )
-    return np.array(matrix, float)[np.ix_(index, index)], header.get("NSIM")
+    if not starts or not blocks:
+        return matrix
+    index: list[int] = []
+    for name, length in blocks:
+        if name not in starts:
+            raise InputError(f"its covariance has the blocks {list(starts)}, and none for {name}")
+        end = min([len(matrix), *(x for x in starts.values() if x > starts[name])])
+        if end - starts[name] != length:
+            raise InputError(f"its covariance has {end - starts[name]} rows for {length} of {name}")
+        index += range(starts[name], end)
+    return matrix[np.ix_(index, index)]
 
 
-def read_measurement(extensions: Any, bins_per_decade: float | None) -> Measurement:
-    """xi+, xi- and Map3. Other probes in the file are passed over."""
-    found = [(x, rows) for x in extensions if (rows := _rows(x, bins_per_decade))]
-    if not found:
-        raise InputError("it holds no xi+, xi- or Map3")
-    tables = [table for table, _ in found]
-    kernels = {x.header[key].lower() for x in tables for key in x.header["KERNEL_*"]}
+def _covariance_image(extensions: Any) -> Any:
+    """As in CosmoSIS, COVMAT is the one that counts among several."""
+    images = [x for x in extensions if x.is_image and x.size]
+    marked = [x for x in images if x.header.get("COVDATA") or x.name.upper() in ("COV", "COVMAT")]
+    usual = [x for x in marked if x.name.upper() == "COVMAT"]
+    choice = usual or marked or images
+    if len(choice) > 1:
+        raise InputError(f"it has the images {[x.name for x in choice]}, and none is COVMAT")
+    return choice[0] if choice else None
+
+
+def read_covariance(path: Path, blocks: Sequence[tuple[str, int]]) -> Floats:
+    """The matrix in a FITS file; if it names its blocks, those of the tables ``blocks``."""
+    with open_fits(path) as extensions:
+        if (image := _covariance_image(extensions)) is None:
+            raise InputError("it has no image")
+        return _blocks_of(image, blocks)
+
+
+def _sources(extensions: Any, tables: list[Any]) -> Table | str:
+    """The n(z) that ``tables`` name, or why there is none."""
+    kernels = sorted({x.header[key].lower() for x in tables for key in x.header["KERNEL_*"]})
     if len(kernels) > 1:
-        raise InputError(f"its shear comes from several source samples: {sorted(kernels)}")
-    present = kernels & {x.name.lower() for x in extensions}
-    return Measurement(
-        tuple(row for _, rows in found for row in rows),
-        np.concatenate([table.data["VALUE"] for table in tables]).astype(float),
-        *_covariance(extensions, tables),
-        nz=read_nz(extensions, present.pop()) if present else None,
+        raise InputError(f"its shear comes from several source samples: {kernels}")
+    present = _nz_tables(extensions)
+    if kernels and kernels[0] in present:
+        return _nz(present[kernels[0]])
+    if not present:
+        return "it has no n(z) table"
+    named = f"names the n(z) table {kernels[0]}" if kernels else "names no n(z) table"
+    return (
+        f"KERNEL_1 of its shear {named}, and it has {', '.join(present)}; choose one with "
+        "sources: {table: ...}"
     )
+
+
+def read_measurement(path: Path) -> Measurement:
+    """xi+, xi- and Map3, with a remark on the other probes in the file."""
+    with open_fits(path) as extensions:
+        found = [(x, statistic) for x in extensions if (statistic := _statistic(x))]
+        tables = [table for table, _ in found]
+        others = ", ".join(
+            f"{x.name} ({len(x.data)} values)"
+            for x in extensions
+            if (x.header.get("2PTDATA") or x.header.get("3PT_DATA")) and x not in tables
+        )
+        if not found:
+            raise InputError(f"it holds no xi+, xi- or Map3, only {others or 'other tables'}")
+        blocks = tuple((table.name.lower(), len(table.data)) for table in tables)
+        image = _covariance_image(extensions)
+        angles = [
+            np.full(len(table.data), np.nan) if statistic == "map3" else table.data["ANG"]
+            for table, statistic in found
+        ]
+        return Measurement(
+            rows=tuple(row for table, statistic in found for row in _rows(table, statistic)),
+            values=np.concatenate([table.data["VALUE"] for table in tables]).astype(float),
+            covariance=None if image is None else _blocks_of(image, blocks),
+            nz=_sources(extensions, tables),
+            n_mocks=None if image is None else image.header.get("NSIM"),
+            angles=np.concatenate(angles).astype(float),
+            blocks=blocks,
+            remarks=(f"Passed over in {path.name}: {others}",) if others else (),
+        )

@@ -1,72 +1,161 @@
-"""Reading n(z) from users' text files, without guessing where a file is ambiguous."""
+"""n(z) from users' text files. Where a file cannot say what it means, the user is asked."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import Field
+from scipy.interpolate import PchipInterpolator
 
 from emulator_core.arrays import Floats
+from emulator_core.datasets.survey_files import Table
 from emulator_core.datasets.text import TextTable, read_text_table
-from emulator_core.errors import InputError, refuse_unknown
+from emulator_core.errors import InputError
+from emulator_core.settings import ANY_CASE, OR_ONE, Count, Settings
 
+_Z = r"(z|redshift)[_ -]?"
+#: What a column's name says of its redshifts; a plain z says nothing.
+_MEANINGS = {
+    "centres": re.compile(_Z + r"(mid(dle|point)?|cen(ter|tre)?|c|mean|sample)s?"),
+    "lower edges": re.compile(_Z + r"(lo(w|wer)?|min|left)([_ -]?edge)?s?"),
+    "upper edges": re.compile(_Z + r"(hi(gh)?|up(per)?|max|right)([_ -]?edge)?s?"),
+    "": re.compile(_Z + r"((bin)?[_ -]?edges?|bin|true|phot|spec)?"),
+}
 _HALF_STEPS = {"centres": 0, "lower edges": 1, "upper edges": -1}
-_Z_NAME = re.compile(r"(z|redshift)[_ -]?(mid|cent(re|er)|mean)?")
-_EDGE_NAME = re.compile(r"z[_ -]?(low|lo|min|left|high|hi|max|right|edge|lower|upper)s?")
+#: A smaller shift of z changes the statistics by under 1%.
+_HARMLESS_SHIFT = 0.002
+_NO_BIN = re.compile(
+    r"err|sig|std|unc|(?<![a-z])(var|sd|rms|tot|total|sum|all|cdf|cum\w*|weights?|index|id)(?![a-z])"
+)
 
 
-def _columns(
-    path: Path, table: TextTable, z_column: int | None, nz_columns: Sequence[int] | None
-) -> tuple[int, list[int]]:
-    """The indices of z and of the bins."""
-    values, names = table.values, table.names or ("",) * table.values.shape[1]
-    width = values.shape[1]
-    for column in [z_column or 1, *(nz_columns or [])]:
-        if width < 2 or not isinstance(column, int) or not 1 <= column <= width:
-            raise InputError(f"{path} has {width} column(s); z and n(z) need two, counted from 1")
-    named = [i for i, name in enumerate(names) if _Z_NAME.fullmatch(name)]
-    z = z_column - 1 if z_column else named[0] if len(named) == 1 else 0
-    if nz_columns is not None:
-        return z, [column - 1 for column in nz_columns]
-    bins = [i for i, name in enumerate(names) if i != z and not _EDGE_NAME.fullmatch(name)]
-    steps = np.diff(values, axis=0)
-    steady = [i for i in bins if len(steps) > 1 and (steps[:, i] > 0).all()]
-    if steady:
-        raise InputError(
-            f"{path}: column {steady[0] + 1} only rises, like a redshift, a bin edge or a row "
-            "number. Say which columns to use with z_column and nz_columns, counting from 1."
-        )
-    numbered = [re.fullmatch(r"bin[_ ]?(\d+)", names[i]) for i in bins]
-    order = [int(match[1]) for match in numbered if match]
-    return z, [i for _, i in sorted(zip(order, bins, strict=True))] if all(numbered) else bins
+class NzOptions(Settings):
+    """What a file of n(z) may leave open."""
+
+    z_column: Count | None = None
+    """Text: the column of z, counting from 1."""
+    nz_columns: Annotated[list[Count], Field(min_length=1), OR_ONE] | None = None
+    """Text: the columns of the source bins; by default all others."""
+    z_is: Annotated[Literal["centres", "lower edges", "upper edges"], ANY_CASE] | None = None
+    """Text: whether z is at the centres (or sample points) of the rows, or at their edges."""
+    table: str | None = None
+    """2pt FITS: the name of the table."""
+    tracers: Annotated[list[str], Field(min_length=1), OR_ONE] | None = None
+    """SACC: the tracers; by default those of the lensing data."""
 
 
-def _looks_like_edges(z: Floats, nz: Floats) -> bool:
-    """Whether a coarse table from z = 0 is a histogram, whose first bin cannot be centred there."""
-    if z.size < 2 or z[0] != 0 or z[1] < 0.005 or not np.allclose(np.diff(z), z[1], rtol=1e-3):
-        return False
-    probabilities = np.allclose(nz.sum(axis=1), 1, atol=1e-3)
-    return bool(probabilities or (z[1] >= 0.02 and (nz[:, 0] > 1e-3 * nz.max(axis=1)).any()))
+def on_common_grid(tables: Sequence[Table]) -> Table:
+    """The bins of all ``tables`` at all of their redshifts; each is zero outside its own."""
+    if all(np.array_equal(z, tables[0][0]) for z, _ in tables):
+        return tables[0][0], np.concatenate([nz for _, nz in tables])
+    if any(z.size < 2 or (np.diff(z) <= 0).any() for z, _ in tables):
+        raise InputError("Each bin's z must increase, and hold two values or more")
+    # Redshifts that differ only by rounding are one.
+    common = np.unique(np.round(np.concatenate([z for z, _ in tables]), 10))
+    with np.errstate(over="ignore", divide="ignore"):  # Tails that underflow do no harm.
+        curves = [PchipInterpolator(np.round(z, 10), nz, axis=1) for z, nz in tables]
+    return common, np.nan_to_num(np.concatenate([x(common, extrapolate=False) for x in curves]))
 
 
-def read_nz(
-    path: Path, z_column: int | None, nz_columns: Sequence[int] | None, z_is: str | None
-) -> tuple[Floats, Floats]:
-    """z and nz[bin, z]; see `Sources.from_file`."""
-    table = read_text_table(path)
-    z_index, bins = _columns(path, table, z_column, nz_columns)
-    rows = table.values[np.argsort(table.values[:, z_index], kind="stable")]
-    z, nz = rows[:, z_index], rows[:, bins].T
-    if z_is is None:
-        if _looks_like_edges(z, nz) or (table.names and _EDGE_NAME.fullmatch(table.names[z_index])):
-            raise InputError(
-                f"{path} looks like a histogram, so its z may be the edges of its rows. "
-                "Set z_is to 'lower edges', 'upper edges' or 'centres'."
+def _meaning(name: str) -> str | None:
+    """The key of `_MEANINGS` for a column of redshifts, and None for any other."""
+    return next((key for key, pattern in _MEANINGS.items() if pattern.fullmatch(name)), None)
+
+
+def _z_index(table: TextTable) -> int:
+    """The column with the most telling name, or else the first with numbers."""
+    meanings = [_meaning(name) for name in table.names]
+    for key in ("centres", "lower edges", "upper edges", ""):
+        if key in meanings:
+            return meanings.index(key)
+    return next(filter(table.has_numbers, range(table.width)))
+
+
+def _ask_for_columns(table: TextTable, doubt: str) -> InputError:
+    return InputError(
+        f"{table.path}: {doubt}. Say which columns to use with z_column and nz_columns, counting "
+        "from 1."
+    )
+
+
+def _bin_indices(table: TextTable, z_index: int) -> list[int]:
+    """All other columns of numbers, if there is no doubt that each is a source bin."""
+    others = [i for i in range(table.width) if i != z_index and _meaning(table.names[i]) is None]
+    numbered = {i: int(x[1]) for i in others if (x := re.search(r"(\d+)$", table.names[i]))}
+    # A column of text is passed over, unless its name is that of a bin.
+    bins = [i for i in others if table.has_numbers(i) or i in numbered or not any(table.words(i))]
+    bins = [i for i in bins if table.names[i] or any(table.words(i))]
+    if table.names[z_index] and not table.names[0]:  # The index that pandas writes.
+        bins = [i for i in bins if i > 0]
+    if not bins:
+        raise InputError(f"{table.path} has no column of n(z) beside z")
+    values = np.array([table.column(i) for i in bins])
+    for index, column in zip(bins, values, strict=True):
+        name = table.names[index]
+        if len(column) > 2 and (np.diff(column) > 0).all():
+            raise _ask_for_columns(
+                table, f"column {index + 1} only rises, like a redshift, a bin edge or a row number"
             )
-        return z, nz
-    refuse_unknown([z_is], _HALF_STEPS, "z_is")
-    if _HALF_STEPS[z_is] == 0:
-        return z, nz
-    if z.size < 2 or not np.allclose(np.diff(z), z[1] - z[0], rtol=1e-2):
-        raise InputError(f"{path}: edges must be evenly spaced; give n(z) at the centres instead")
-    return z + _HALF_STEPS[z_is] * (z[-1] - z[0]) / (z.size - 1) / 2, nz
+        if len(bins) > 1 and (_NO_BIN.search(name) or (numbered and index not in numbered)):
+            raise _ask_for_columns(table, f"the column {name!r} does not look like a source bin")
+        if len(bins) > 2 and np.allclose(2 * column, values.sum(0), 0, 1e-3 * column.max()):
+            raise _ask_for_columns(table, f"column {index + 1} is the sum of the others")
+    unmatched = table.preamble[-1].lower() if table.preamble and not any(table.names) else ""
+    if len(bins) > 1 and re.match(_Z, unmatched.lstrip()) and _NO_BIN.search(unmatched):
+        raise _ask_for_columns(table, f"by {unmatched!r:.60}, not every column is a source bin")
+    return sorted(bins, key=numbered.__getitem__) if len(bins) > 1 and numbered else bins
+
+
+def _refuse_rows_for_columns(table: TextTable) -> None:
+    if table.width > max(len(table), 2) and all(map(table.has_numbers, range(table.width))):
+        first = [table.column(index)[0] for index in range(table.width)]
+        if (np.diff(first) > 0).all() and not any(map(_meaning, table.names)):
+            raise InputError(
+                f"{table.path} has {len(table)} rows and {table.width} columns, and its first row "
+                "rises like z. Save z and each bin as columns, as np.transpose([z, nz]) gives them."
+            )
+
+
+def _centres(path: Path, z: Floats, from_header: str | None, z_is: str | None) -> Floats:
+    """The redshifts at which the rows are samples of dN/dz."""
+    if from_header and z_is and from_header != z_is:
+        raise InputError(f"{path}: z_is says {z_is}, and the header says {from_header}")
+    z_is = z_is or from_header
+    if z_is == "centres" or (z.size == 1 and not z_is):
+        return z
+    step = np.ptp(z) / max(z.size - 1, 1)
+    is_even = step > 0 and np.allclose(np.diff(z), step, rtol=0.05)
+    if z_is:
+        if not is_even:
+            raise InputError(f"{path}: edges must be evenly spaced; give dN/dz at the centres")
+        return z + _HALF_STEPS[z_is] * step / 2
+    on_half_steps = is_even and abs(z[0] / step % 1 - 0.5) < 0.005
+    if step / 2 > _HARMLESS_SHIFT * 1.0001 and not on_half_steps:
+        raise InputError(
+            f"{path} does not say whether z is at the centres or the edges of its rows, which "
+            f"moves the sources by {step / 2:.2g}. Set z_is to 'centres' (also for sample points), "
+            "'lower edges' or 'upper edges', or name the column z_mid, z_low or z_high."
+        )
+    return z
+
+
+def read_nz(path: Path, options: NzOptions) -> Table:
+    """z and nz[bin, z] from a text table with a column of z and one for each bin."""
+    table = read_text_table(path, lambda name: _meaning(name) is not None, least_columns=2)
+    chosen = [column - 1 for column in options.nz_columns or []]
+    if table.width < 2 or max([options.z_column or 1, *(options.nz_columns or [])]) > table.width:
+        raise InputError(f"{path} has {table.width} column(s); z and n(z) need two, counted from 1")
+    if not chosen:
+        _refuse_rows_for_columns(table)
+    z_index = options.z_column - 1 if options.z_column else _z_index(table)
+    if len({z_index, *chosen}) <= len(chosen):
+        raise InputError(f"{path}: nz_columns names a column twice, or the column of z")
+    z = table.column(z_index)
+    nz = np.array([table.column(index) for index in chosen or _bin_indices(table, z_index)])
+    order = np.argsort(z, kind="stable")
+    if (np.diff(z[order]) == 0).any():
+        twice = order[1 + np.diff(z[order]).argmin()]
+        raise InputError(f"{path}, line {table.lines[twice]}: z must increase, but is repeated")
+    return _centres(path, z[order], _meaning(table.names[z_index]), options.z_is), nz[:, order]

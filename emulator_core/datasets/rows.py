@@ -1,12 +1,11 @@
 """The one definition of a data vector: a row for each value."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations_with_replacement, pairwise
-from math import comb, inf
+from math import comb
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from emulator_core.arrays import ascending, finite_floats
 from emulator_core.errors import InputError, refuse_unknown
@@ -36,11 +35,17 @@ class Row(NamedTuple):
     bins: tuple[int, ...]
     scales: tuple[float, ...]
 
-    def key(self) -> "Row":
-        """The same for all rows that stand for the same measurement."""
+    def key(self, *, has_vertex: bool = False) -> "Row":
+        """The same for all rows that stand for the same measurement.
+
+        With ``has_vertex``, Map3 is of limited range, which sets its first bin and radius apart.
+        """
         if self.statistic != "map3":
             return self._replace(bins=tuple(sorted(self.bins)))
-        bins, scales = zip(*sorted(zip(self.bins, self.scales, strict=True)), strict=True)
+        legs = list(zip(self.bins, self.scales, strict=True))
+        bins, scales = zip(
+            *([legs[0], *sorted(legs[1:])] if has_vertex else sorted(legs)), strict=True
+        )
         return Row(self.statistic, bins, scales)
 
 
@@ -122,66 +127,17 @@ def check_rows(rows: Sequence[Row], n_bins: int) -> None:
             raise InputError(f"{row}: the upper edge must be above the lower")
 
 
-def places(wanted: Sequence[Row], among: Sequence[Row], owner: str) -> list[int]:
-    """Where each of the rows ``wanted`` is, with scales compared to four digits."""
+def places(
+    wanted: Sequence[Row], among: Sequence[Row], owner: str, *, has_vertex: bool
+) -> list[int]:
+    """Where each of the rows ``wanted`` is, with scales compared to four digits; see `Row.key`."""
 
     def rounded(row: Row) -> Row:
-        return row._replace(scales=tuple(float(f"{x:.4g}") for x in row.scales)).key()
+        scales = tuple(float(f"{x:.4g}") for x in row.scales)
+        return row._replace(scales=scales).key(has_vertex=has_vertex)
 
     known = {rounded(row): index for index, row in enumerate(among)}
     for row in wanted:
         if rounded(row) not in known:
             raise InputError(f"{owner} lacks {row}")
     return [known[rounded(row)] for row in wanted]
-
-
-def _cut(rows: Sequence[Row], target: str, ends: Any) -> NDArray[np.bool_]:
-    """Which rows one scale cut removes."""
-    statistic, *numbers = str(target).split() or [""]
-    refuse_unknown([statistic], STATISTICS, "statistic in a scale cut")
-    try:
-        bins = sorted(int(number) for number in numbers)
-        low, high = (
-            float(x if x is not None else end) for x, end in zip(ends, (0, inf), strict=True)
-        )
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"The scale cut {target!r}: {ends!r} must look like 'map3': [4, null] or "
-            "'xi_plus 1 2': [2.5, 250]"
-        ) from error
-    mine = np.array([r.statistic == statistic and bins in ([], sorted(r.bins)) for r in rows])
-    if not mine.any() or not low <= high:
-        raise InputError(f"The scale cut {target!r}: {ends!r} matches no row, or is reversed")
-    # The margin keeps an edge that differs from the cut only by rounding.
-    inside = [low * 0.9999 <= min(r.scales) and max(r.scales) <= high * 1.0001 for r in rows]
-    return mine & ~np.array(inside)
-
-
-def select_rows(
-    rows: Sequence[Row],
-    statistics: Collection[str] | None = None,
-    scale_cuts: Mapping[str, Any] | None = None,
-) -> NDArray[np.intp]:
-    """The indices of the rows to keep.
-
-    Args:
-        rows: All rows.
-        statistics: The statistics to keep; None keeps all.
-        scale_cuts: Maps a statistic, optionally followed by its bins as in "xi_plus 1 2", to the
-            smallest and largest scale in arcmin, or None for no limit. A row stays if all of its
-            radii, or both edges of its angular bin, pass every cut that applies to it.
-    """
-    keep = np.ones(len(rows), dtype=bool)
-    if statistics is not None:
-        statistics = [statistics] if isinstance(statistics, str) else statistics
-        refuse_unknown(
-            statistics, sorted({row.statistic for row in rows}), "statistic for this data set"
-        )
-        keep &= [row.statistic in statistics for row in rows]
-    if not isinstance(scale_cuts or {}, Mapping):
-        raise InputError("scale_cuts must map statistics to [smallest, largest] in arcmin")
-    for target, ends in (scale_cuts or {}).items():
-        keep &= ~_cut(rows, target, ends)
-    if not keep.any():
-        raise InputError("The choice of statistics and scale cuts leaves no data")
-    return np.flatnonzero(keep)

@@ -11,13 +11,31 @@ from scipy.interpolate import PchipInterpolator
 
 from emulator_core.arrays import Floats, ascending, finite_floats
 from emulator_core.datasets import fits_files, sacc_files
-from emulator_core.datasets.nz_files import read_nz
-from emulator_core.datasets.survey_files import is_fits, is_sacc, open_fits
+from emulator_core.datasets.nz_files import NzOptions, on_common_grid, read_nz
+from emulator_core.datasets.survey_files import Table, container_of, is_sacc
 from emulator_core.errors import InputError
+from emulator_core.files import user_path
+
+FileName = str | os.PathLike[str]
 
 MAX_BINS, MAX_REDSHIFTS = 30, 1_000_000
 #: Measured distributions dip below zero; more than this share of negative weight is a mistake.
 _MOST_NEGATIVE = 0.05
+
+
+def _read_table(path: Path, options: NzOptions) -> Table:
+    container = container_of(path)
+    if container in ("npz", "npy"):
+        raise InputError(f"{path} is a NumPy file; n(z) is read from text, 2pt FITS and SACC")
+    kind = "text" if container == "text" else "SACC" if is_sacc(path) else "2pt FITS"
+    own = {"text": ("z_column", "nz_columns", "z_is"), "SACC": ("tracers",), "2pt FITS": ("table",)}
+    if unused := [name for name in options.stated() if name not in own[kind]]:
+        raise InputError(f"{path} is {kind}, so {unused[0]} would have no effect")
+    if kind == "text":
+        return read_nz(path, options)
+    if kind == "SACC":
+        return sacc_files.read_nz(path, options.tracers)
+    return fits_files.read_nz(path, options.table)
 
 
 class Sources:
@@ -45,52 +63,31 @@ class Sources:
             if not row.max() > 0 or -row[row < 0].sum() > _MOST_NEGATIVE * row[row > 0].sum():
                 raise InputError(f"n(z) of bin {number} is zero everywhere or largely negative")
         if self.z.size > 1:
-            self._once = PchipInterpolator(self.z, self.nz.T / self.nz.max(axis=1)).antiderivative()
+            with np.errstate(over="ignore", divide="ignore"):  # A tail that underflows is flat.
+                density = PchipInterpolator(self.z, self.nz.T / self.nz.max(axis=1))
+            self._once = density.antiderivative()
             self._twice = self._once.antiderivative()
         self.z.flags.writeable = self.nz.flags.writeable = False
 
     @classmethod
-    def from_file(
-        cls,
-        path: str | os.PathLike[str],
-        *,
-        z_column: int | None = None,
-        nz_columns: Sequence[int] | None = None,
-        z_is: str | None = None,
-        table: str | None = None,
-        tracers: Sequence[str] | None = None,
-    ) -> Self:
+    def from_file(cls, path: FileName | Sequence[FileName], **options: object) -> Self:
         """Read a 2pt FITS or SACC file, or a text table of z and a column for each bin.
 
-        The options settle what a file leaves open, and an error asks for them when needed.
-
         Args:
-            path: The file.
-            z_column: The column of z, counting from 1.
-            nz_columns: The columns of the bins; by default all after z.
-            z_is: "centres" (or sample points), "lower edges" or "upper edges" of the rows.
-            table: The name of the n(z) table in a 2pt FITS file that has several.
-            tracers: The tracers in a SACC file; by default those of the lensing data.
+            path: The file, or a list of files whose bins follow each other.
+            options: Those of `NzOptions`. They settle what a file leaves open, and an error asks
+                for them when needed: ``z_column``, ``nz_columns`` and ``z_is`` for text, ``table``
+                for 2pt FITS, and ``tracers`` for SACC.
         """
-        file = Path(path).expanduser()
-        if any((z_column, nz_columns, z_is) if is_fits(file) else (table, tracers)):
-            raise InputError(
-                "z_column, nz_columns and z_is are for text, table and tracers for FITS"
-            )
-        if is_fits(file):
-            with open_fits(file) as extensions:
-                sacc = is_sacc(extensions)
-                z, nz = (
-                    sacc_files.read_nz(file, tracers)
-                    if sacc
-                    else fits_files.read_nz(extensions, table)
-                )
-        else:
-            z, nz = read_nz(file, z_column, nz_columns, z_is)
+        paths = [path] if isinstance(path, str | os.PathLike) else list(path)
+        if not paths:
+            raise InputError("The list of n(z) files is empty")
+        settings = NzOptions.of(options)
+        tables = [_read_table(user_path(name), settings) for name in paths]
         try:
-            return cls(z, nz)
+            return cls(*on_common_grid(tables))
         except InputError as error:
-            raise InputError(f"{path}: {error}") from error
+            raise InputError(f"{', '.join(map(str, paths))}: {error}") from error
 
     @property
     def n_bins(self) -> int:

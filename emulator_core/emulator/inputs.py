@@ -26,13 +26,21 @@ _SOFTENING = 0.02
 _TAPER_SCALE = 0.3
 
 
+def _spellings(others: tuple[str, ...]) -> dict[str, str]:
+    ours = {name.lower(): name for name in PARAMETERS + WAVENUMBERS + others}
+    return ours | {theirs.lower(): name for theirs, name in _ALIASES.items()}
+
+
+def is_known(name: str, others: tuple[str, ...] = ()) -> bool:
+    """Whether `standard_name` has a spelling for ``name``."""
+    return str(name).lower() in _spellings(others)
+
+
 def standard_name(name: str, others: tuple[str, ...] = ()) -> str:
     """Our spelling of a parameter, a wavenumber or one of ``others``, given in any letter case."""
-    known = PARAMETERS + WAVENUMBERS + others
-    spellings = {x.lower(): x for x in known} | {x.lower(): y for x, y in _ALIASES.items()}
-    if str(name).lower() not in spellings:
-        refuse_unknown([name], known, "quantity")
-    return spellings[name.lower()]
+    if not is_known(name, others):
+        refuse_unknown([name], PARAMETERS + WAVENUMBERS + others, "quantity")
+    return _spellings(others)[name.lower()]
 
 
 def taper(k: Array) -> Array:

@@ -10,14 +10,18 @@ from numpy.typing import NDArray
 
 from emulator_core.archive import pop_header, read_arrays, write_archive
 from emulator_core.arrays import Floats, finite_floats
-from emulator_core.datasets.text import read_text_table
-from emulator_core.emulator.inputs import PARAMETERS, WAVENUMBERS, standard_name
+from emulator_core.datasets.text import WAVENUMBER, read_text_table
+from emulator_core.emulator.inputs import PARAMETERS, WAVENUMBERS, is_known, standard_name
 from emulator_core.errors import InputError
 from emulator_core.triangles import refuse_open
 
 _FORMAT, _VERSION = "bcm-likelihood training table", 1
 MAX_SAMPLES = 50_000_000
 _OTHER_COLUMNS = ("S", "R", "mask", "node")
+_LOG_MASS = dict.fromkeys(["msun/h", "m_sun/h", "log10(msun/h)", "log10msun/h"], 1.0)
+_UNITS = dict.fromkeys(WAVENUMBERS, WAVENUMBER) | dict.fromkeys(
+    ["log_mc", "log_m1", "m_c", "m1_z0_cen"], _LOG_MASS
+)
 
 
 def write_table(path: Path, columns: Mapping[str, Any], notes: Mapping[str, Any]) -> None:
@@ -108,11 +112,21 @@ class Samples:
                 if "header" in arrays:
                     pop_header(arrays, _FORMAT, _VERSION)
                 return cls.from_columns(arrays)
-        table = read_text_table(path)
+        table = read_text_table(path, lambda name: is_known(name, _OTHER_COLUMNS), least_columns=3)
+        used = [i for i, name in enumerate(table.names) if name and table.has_numbers(i)]
+        names = [table.names[i] for i in used]
+        if not names or len(set(names)) < len(names):
+            raise InputError(f"{path} needs a header with a different name for each column")
+        for index, name in enumerate(table.names):
+            if index not in used and is_known(name, _OTHER_COLUMNS):
+                table.column(index)  # Raises, as it holds only text.
+        masked = table.column(table.names.index("mask")) != 0 if "mask" in names else None
+        columns = {
+            name: table.column(index, _UNITS.get(name), masked)
+            for name, index in zip(names, used, strict=True)
+        }
         try:
-            if table.names is None or len(set(table.names)) < len(table.names):
-                raise InputError("it needs a header with a different name for each column")
-            return cls.from_columns(dict(zip(table.names, table.values.T, strict=True)))
+            return cls.from_columns(columns)
         except InputError as error:
             raise InputError(f"Cannot read {path} as a training table: {error}") from error
 

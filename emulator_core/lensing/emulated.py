@@ -20,7 +20,8 @@ from emulator_core.datasets.rows import Row, places
 from emulator_core.datasets.sources import Sources
 from emulator_core.emulator.network import Network, forward
 from emulator_core.errors import InputError
-from emulator_core.execution import refuse_forked
+from emulator_core.files import user_path
+from emulator_core.forks import refuse_forked
 from emulator_core.lensing.model import LensingModel
 from emulator_core.lensing.prediction import Prediction
 from emulator_core.lensing.systematics import Systematics
@@ -114,13 +115,12 @@ class EmulatedModel(LensingModel):
 
     def __init__(self, emulator: str | os.PathLike[str], sources: Sources, **options: Any) -> None:
         super().__init__(sources, **options)
-        self._name, trained = os.fspath(emulator), VectorEmulator.load(Path(emulator).expanduser())
+        self._name, trained = os.fspath(emulator), VectorEmulator.load(user_path(emulator))
         self._with_baryons = trained.probe["baryons"] is not None
         self._require_same(trained)
-        index, network = (
-            places(self.rows, trained.rows, f"The emulator {self._name}"),
-            trained.network,
-        )
+        owner, has_vertex = f"The emulator {self._name}", self.map3_range is not None
+        index = places(self.rows, trained.rows, owner, has_vertex=has_vertex)
+        network = trained.network
         self.error_covariance = trained.error_covariance[np.ix_(index, index)]
         self.limits = limits(network.bounds, f"the range of the emulator {self._name}")
         low, high = np.array(list(network.bounds.values())).T
@@ -143,6 +143,10 @@ class EmulatedModel(LensingModel):
                 f"The {changed[0]} has changed since the emulator {self._name} was trained; "
                 "train it again"
             )
+
+    def describe(self) -> str:
+        """The emulator, and the model that it stands for."""
+        return f"the emulator {self._name} of {super().describe()}"
 
     def gravity(self, cosmo: Cosmology) -> Any:
         """Only takes note."""

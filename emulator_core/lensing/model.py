@@ -22,6 +22,7 @@ from emulator_core.errors import InputError
 from emulator_core.execution import run_checked
 from emulator_core.lensing.kernels import Geometry, Kernels, Tables
 from emulator_core.lensing.line_of_sight import LineOfSight
+from emulator_core.lensing.options import ModelOptions
 from emulator_core.lensing.prediction import Layout, Prediction
 from emulator_core.lensing.second_order import SecondOrder
 from emulator_core.lensing.spectra import AngularSpectra
@@ -29,14 +30,12 @@ from emulator_core.lensing.systematics import Systematics
 from emulator_core.lensing.third_order import ThirdOrder
 from emulator_core.matter import tabulate
 from emulator_core.numerics import matmul
-from emulator_core.responses.base import holds_beyond_range
-from emulator_core.responses.loading import ResponseSource, load_response
+from emulator_core.responses.loading import load_response
 
 #: Beyond this accuracy the integrals change by less than 1e-4.
 CONVERGED = 3.0
 #: The options of a model that are not part of a data set.
-MODEL_OPTIONS = ("response", "accuracy", "beyond_range")
-_ACCURACY_RANGE = (0.5, 4.0)
+MODEL_OPTIONS = tuple(ModelOptions.model_fields)
 
 
 class Stage(NamedTuple):
@@ -98,10 +97,9 @@ class LensingModel:
         map3_range: For Map3 summed from a shear three-point function, the edges of the bins of the
             two sides at its vertex, whose radius is a row's first. None is the complete integral.
         map3_nside: In place of ``nside`` for Map3.
-        response: The source of S and R; see `load_response`.
-        accuracy: A factor on the density of all nodes, from 0.5 to 4; 3 is converged.
-        beyond_range: If over 1% of a bin's sources lie past the response's last redshift, "refuse"
-            them, or "hold" S and R at their last values. Lenses end at z = 5 either way.
+        options: Those of `ModelOptions`: ``response``, ``accuracy`` and ``beyond_range``. The last
+            matters if over 1% of a bin's sources lie past the response's last redshift. Lenses end
+            at z = 5 either way.
     """
 
     #: Of an emulator: the covariance of its own errors, and the range of its parameters.
@@ -121,27 +119,26 @@ class LensingModel:
         nside: int | None = None,
         map3_range: Any = None,
         map3_nside: int | None = None,
-        response: ResponseSource = "halo",
-        accuracy: float = 1.0,
-        beyond_range: str = "refuse",
+        **options: object,
     ) -> None:
         if not isinstance(sources, Sources):
             raise InputError(f"Expected Sources, not {type(sources).__name__}")
-        if not (
-            isinstance(accuracy, int | float)
-            and _ACCURACY_RANGE[0] <= accuracy <= _ACCURACY_RANGE[1]
-        ):
-            raise InputError(f"accuracy = {accuracy!r} is outside {list(_ACCURACY_RANGE)}")
+        given = ModelOptions.of(options)
+        accuracy = given.accuracy
         scales = dict(zip(STATISTICS, (xi_kappa, xi_plus, xi_minus, map2, map3), strict=True))
         if rows is not None and any(value is not None for value in scales.values()):
             raise InputError("Give either rows or the scales of the statistics, not both")
-        self.sources, self.accuracy, self.response = sources, accuracy, load_response(response)
+        self.sources, self.accuracy, self.response = (
+            sources,
+            accuracy,
+            load_response(given.response),
+        )
         self.nside, self.map3_range = nside, side_edges(map3_range)
         self.map3_nside = nside if map3_nside is None else map3_nside
         self.rows = all_rows(sources.n_bins, scales) if rows is None else tuple(rows)
         check_rows(self.rows, sources.n_bins)
 
-        self._hold = holds_beyond_range(beyond_range)
+        self._hold = given.hold
         self._kernels = Kernels(sources, self.response.redshifts, accuracy, hold=self._hold)
         orders = np.array([len(row.bins) for row in self.rows])
         self._orders = {
@@ -165,6 +162,25 @@ class LensingModel:
     def z_max(self) -> float:
         """The redshift that a `LinearTable` must reach."""
         return self._kernels.top**2
+
+    def survey(self) -> dict[str, Any]:
+        """What a data set of these values records: the sources, rows, pixels and range."""
+        map3_nside = None if self.map3_nside == self.nside else self.map3_nside
+        names = ("sources", "rows", "nside", "map3_range")
+        return {name: getattr(self, name) for name in names} | {"map3_nside": map3_nside}
+
+    def describe(self) -> str:
+        """The physics and the conventions in one line, for a log."""
+        parts = ["Halofit and BiHalofit" if 3 in self._orders else "Halofit"]
+        parts.append(f"any baryons from the {self.response.name} response")
+        if 2 in self._orders and self.nside:
+            parts.append(f"pixels of nside {self.nside}")
+        if 3 in self._orders:
+            edges = self.map3_range
+            extent = f"sides from {edges[0]:.3g} to {edges[-1]:.3g} arcmin" if edges else "complete"
+            pixels = f", on pixels of nside {self.map3_nside}" if self.map3_nside else ""
+            parts.append(f"Map3: {extent}{pixels}")
+        return "; ".join([*parts, f"{self.sources.n_bins} source bin(s)"])
 
     @cached_property
     def spectra(self) -> AngularSpectra:

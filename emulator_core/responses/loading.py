@@ -9,9 +9,10 @@ from typing import Any
 from emulator_core.archive import cache_folder, shipped
 from emulator_core.emulator import bacco
 from emulator_core.errors import InputError
+from emulator_core.files import user_path
 from emulator_core.responses.base import CombinedResponse, Response
 from emulator_core.responses.networks import FILES, NetworkResponse
-from emulator_core.responses.ratios import MeasuredRatios
+from emulator_core.responses.spectrum_tables import load_ratios, ratios_of_spectra
 from emulator_core.responses.tabulated import TabulatedResponse
 from emulator_core.responses.tng import TngFormula
 
@@ -33,7 +34,7 @@ def _built_in(name: str) -> Response:
     return TngFormula() if name == "tng" else NetworkResponse.from_folder(name, shipped(name))
 
 
-def load_response(source: ResponseSource = "halo") -> Response:
+def load_response(source: object = "halo") -> Response:
     """A source of S and R. It never downloads anything.
 
     Args:
@@ -44,12 +45,16 @@ def load_response(source: ResponseSource = "halo") -> Response:
             - "tng": BiHalofit's formula for R in IllustrisTNG.
             - A folder from `bcm train` or `bcm import`, or one with the paper's two pickles.
             - An ``.npz`` file of `MeasuredRatios`.
+            - ``{"hydro": path, "gravity": path}``, for S from two tables of z, k and P.
             - ``{"power": source, "bispectrum": source}``, for S from one and R from another.
     """
     if isinstance(source, Response):
         return source
     if isinstance(source, Mapping) and source.keys() == {"power", "bispectrum"}:
         return CombinedResponse(load_response(source["power"]), load_response(source["bispectrum"]))
+    if isinstance(source, Mapping) and source.keys() == {"hydro", "gravity"}:
+        hydro, gravity = user_path(source["hydro"]), user_path(source["gravity"])
+        return TabulatedResponse(ratios_of_spectra(hydro, gravity), f"{hydro} over {gravity}")
     if source in ("halo", "tng"):
         return _built_in(source)
     if source == "bacco":
@@ -57,13 +62,14 @@ def load_response(source: ResponseSource = "halo") -> Response:
             raise InputError(f"The bacco response is not in {bacco_folder()}. Run: bcm fetch bacco")
         return NetworkResponse.from_folder("bacco", bacco_folder())
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
-    if name.endswith(".npz") or ".npz:" in name:
-        return TabulatedResponse(MeasuredRatios.load(name), name)
-    folder = Path(name).expanduser()
+    folder = user_path(name)
+    if name.endswith(".npz") or ".npz:" in name or ("," in name and not folder.is_dir()):
+        return TabulatedResponse(load_ratios(name), name)
     if not name or not folder.is_dir():
         raise InputError(
             f"The response {source!r} is neither 'halo', 'bacco', 'tng', a folder of weights, "
-            "an .npz table, nor {'power': ..., 'bispectrum': ...}"
+            "an .npz table, nor {'power': ..., 'bispectrum': ...}. For two tables of z, k and P, "
+            "write {'hydro': ..., 'gravity': ...}, or HYDRO,GRAVITY."
         )
     if (folder / bacco.PICKLES["S"]).exists():
         return NetworkResponse(name, *bacco.read_folder(folder))

@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -10,11 +9,13 @@ import numpy as np
 from emulator_core.archive import read_arrays
 from emulator_core.arrays import Floats, as_floats, ascending, finite_floats
 from emulator_core.errors import InputError, refuse_unknown
+from emulator_core.files import user_path
 from emulator_core.triangles import refuse_open
 
 MAX_VALUES = 5_000_000
 #: A triangle counts as well measured if its error is smaller than this.
 WELL_MEASURED = 0.02
+_FEWEST = {"S": 2, "R": 4}
 
 
 def _table(name: str, values: Any, shape: tuple[int, int]) -> Floats:
@@ -67,8 +68,10 @@ class MeasuredRatios:
             values = clean[name]
             if (values <= 0).any() or np.isinf(values).any():
                 raise InputError(f"{name} must be positive and finite; mark bad values with NaN")
-            if name in "SR" and np.isfinite(values).sum(axis=1).min() < 4:
-                raise InputError(f"{name} needs at least 4 usable values at every redshift")
+            if name in _FEWEST and np.isfinite(values).sum(axis=1).min() < _FEWEST[name]:
+                raise InputError(
+                    f"{name} needs at least {_FEWEST[name]} usable values at every redshift"
+                )
         vars(self).update(clean)
 
     @classmethod
@@ -78,7 +81,7 @@ class MeasuredRatios:
         For several models, as S[model, z, k] beside ``names``, write "file.npz:name".
         """
         file, _, model = os.fspath(source).partition(".npz:")
-        path = Path(f"{file}.npz" if model else file).expanduser()
+        path = user_path(f"{file}.npz" if model else file)
         with read_arrays(path, "table of S and R") as arrays:
             chosen = {x: arrays[x] for x in ("k", "S", "triangles", "R", "R_err") if x in arrays}
             if model or "names" in arrays:
@@ -92,9 +95,9 @@ class MeasuredRatios:
 
 def models_in(source: str) -> list[str]:
     """``source``, or if it is a file of several models, the name by which each one is loaded."""
-    if ".npz:" in source:
+    if not source.endswith(".npz"):
         return [source]
-    with read_arrays(Path(source).expanduser(), "table of S and R") as arrays:
+    with read_arrays(user_path(source), "table of S and R") as arrays:
         return (
             [f"{source}:{x}" for x in arrays["names"].astype(str)]
             if "names" in arrays

@@ -1,7 +1,6 @@
 """Halo catalogues, and their files."""
 
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from emulator_core.arrays import Floats, finite_floats
-from emulator_core.datasets.text import read_text_table
+from emulator_core.datasets.text import TextTable, Units, read_text_table
 from emulator_core.errors import InputError, refuse_unknown
 from measurement.box import hdf5
 from measurement.box.halo_files import read_haloes
@@ -24,6 +23,8 @@ _NAMES = {
     "mass": ("m200c", "m200", "mass", "masses"),
     "concentration": ("c200c", "c200", "concentration", "c"),
 }
+_LENGTH_UNITS = {"mpc/h": 1.0, "cmpc/h": 1.0, "h^-1mpc": 1.0, "kpc/h": 1e-3, "ckpc/h": 1e-3}
+_MASS_UNITS = {"msun/h": 1.0, "m_sun/h": 1.0, "h^-1msun": 1.0, "1e10msun/h": 1e10}
 _MASS_RANGE, _CONCENTRATION_RANGE = (1e4, 1e17), (0.1, 1000.0)
 
 
@@ -125,11 +126,26 @@ def _match(available: Mapping[Any, Any], wanted: Mapping[str, Any]) -> dict[str,
     return matches
 
 
+def _stated_unit(table: TextTable, columns: list[int], known: Units) -> float | None:
+    """The one unit that the header gives ``columns``, if it gives any."""
+    stated = {table.units[index].replace(" ", "") for index in columns} - {""}
+    if len(stated) > 1 or not stated <= known.keys():
+        raise InputError(
+            f"{table.path}: {table.names[columns[0]]} is in {' and '.join(sorted(stated))}; "
+            f"convert it to one of {', '.join(known)}"
+        )
+    return known[stated.pop()] if stated else None
+
+
 def _read_text(path: Path, wanted: Mapping[str, Any]) -> tuple[dict[str, Floats], hdf5.Units]:
-    values, names = read_text_table(path)
-    # As in "x[Mpc/h]" and Rockstar's "x(17)".
-    bare = [re.sub(r"\s*[\[(].*", "", name) for name in names or ()]
-    numbered = {str(i): column for i, column in enumerate(values.T, start=1)}
-    return _match(dict(zip(bare, values.T, strict=False)) | numbered, wanted), hdf5.Units(
-        None, None
+    usual = {
+        name.lower() for names in (*_NAMES.values(), wanted.values()) for name in map(str, names)
+    }
+    table = read_text_table(path, usual.__contains__, least_columns=4)
+    numbered = {str(index + 1): index for index in range(table.width)}
+    places = _match({name: index for index, name in enumerate(table.names)} | numbered, wanted)
+    units = hdf5.Units(
+        _stated_unit(table, [places[x] for x in "xyz" if x in places], _LENGTH_UNITS),
+        _stated_unit(table, [places["mass"]] if "mass" in places else [], _MASS_UNITS),
     )
+    return {column: table.column(index) for column, index in places.items()}, units

@@ -23,7 +23,7 @@ def test_mock_makes_the_shipped_example(tmp_path, capsys):
 
 
 def test_mock_of_another_survey(tmp_path):
-    (tmp_path / "nz.csv").write_text("z,a,b\n0.1,0,0\n0.4,2,0\n0.7,1,1\n1.0,0,2\n1.3,0,0\n")
+    (tmp_path / "nz.csv").write_text("z_mid,a,b\n0.1,0,0\n0.4,2,0\n0.7,1,1\n1.0,0,2\n1.3,0,0\n")
     (tmp_path / "survey.yaml").write_text(
         "sources: {file: nz.csv}\nxi_plus: {min: 2, max: 50, bins: 3}\nmap3: [4]\nbaryons: null\n"
         "cosmology: {A_s: 2e-9}\nsystematics: {m: [0.1, 0]}\n"

@@ -13,11 +13,11 @@ from helpers import ROOT
 from bcm_likelihood import load_data
 from bcm_likelihood.box_settings import campaign_from
 from bcm_likelihood.runs import parameters_from
-from bcm_likelihood.settings import read_yaml
+from bcm_likelihood.settings.yaml_files import read_yaml
 from bcm_likelihood.survey import Survey
 from emulator_core import DataSet, InputError, Sources, load_response
 from emulator_core.archive import shipped
-from emulator_core.datasets.cut_files import read_scale_cuts
+from emulator_core.datasets.cuts import read_cuts
 from emulator_core.emulator.network import Network
 from emulator_core.emulator.samples import Samples
 from emulator_core.responses.ratios import MeasuredRatios
@@ -54,8 +54,8 @@ def spoiled_tree(tree, rng):
 
 K = np.geomspace(0.1, 10, 5)
 FILES = {
-    "nz.csv": (b"z,a,b\n0.1,0,0\n0.4,2,0\n0.7,1,1\n1.0,0,2\n1.3,0,0\n", Sources.from_file),
-    "cuts.txt": (b"# cuts\nxip 1 1 2.4 999\nxim 1 2 62 999\n", read_scale_cuts),
+    "nz.csv": (b"z_mid,a,b\n0.1,0,0\n0.4,2,0\n0.7,1,1\n1.0,0,2\n1.3,0,0\n", Sources.from_file),
+    "cuts.txt": (b"# cuts\nxip 1 1 2.4 999\nxim 1 2 62 999\n", read_cuts),
     "table.txt": (b"log_mc z k S\n13 0 1 0.9\n14 0 1 0.8\n14 1 2 0.85\n", Samples.load),
     "haloes.txt": (b"x y z m200c c\n1 2 3 1e13 5\n4 5 6 2e14 4\n", Catalogue.from_file),
     "survey.yaml": (
@@ -111,7 +111,7 @@ def test_damaged_headers_and_arrays(tmp_path, name, read):
     ("example", "read"),
     [
         ("campaign.yaml", lambda x: campaign_from(x, ROOT)[0].estimator(1.0)),
-        ("des_y3_map3.yaml", lambda x: parameters_from(x.get("params"), load_response())),
+        ("des_y3_map3.yaml", lambda x: parameters_from(x.get("params", {}), load_response())),
         ("tomographic_survey.yaml", lambda x: Survey.from_settings(x, ROOT / "yaml_examples")),
     ],
 )

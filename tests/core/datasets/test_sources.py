@@ -48,14 +48,14 @@ def test_files_as_people_save_them(tmp_path, text):
         ("0.1,1,1\n0.2,,1\n", "line 2: '' is not a number"),
         ("z,n\nn/a,0.5\n0.2,1\n0.3,0.5\n", "line 2: 'n/a' is not a number"),
         ("0.1,0.5\n#DIV/0!,1\n0.3,0.5\n", "line 2: '#DIV/0!' is not a number"),
-        ("z,n\nabout 0.1,0.5\n0.2,1\n", "line 2: 'about' is not a number"),
-        ("z,a,b\n0.1,1,\n0.2,2,\n", "line 2: 2 columns, not 3"),
+        ("z,n\nabout 0.1,0.5\n0.2,1\n", "line 2: 'about 0.1' is not a number"),
+        ("z,a,b\n0.1,1,\n0.2,2,\n", "line 2: '' is not a number"),
         ("0.1 1 1\n0.2 1\n", "line 2: 2 columns, not 3"),
         ("0.1 1\n0.2 nan\n0.3 1\n", "must be finite"),
         ("0.1 1\n0.1 2\n0.3 1\n", "z must increase"),
-        ("0.1 0\n0.2 0\n", "zero everywhere"),
+        ("0.1 0\n0.3 0\n", "zero everywhere"),
         ("0.1 0.2 1\n0.2 0.3 3\n0.3 0.4 2\n", "column 2 only rises.*z_column and nz_columns"),
-        ("z_low n\n0.1 1\n0.2 3\n0.3 2\n", "Set z_is"),
+        ("z n\n0.1 1\n0.2 3\n0.3 2\n", "Set z_is"),
     ],
 )
 def test_bad_and_ambiguous_files(tmp_path, text, message):

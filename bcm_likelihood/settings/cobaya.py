@@ -1,0 +1,62 @@
+"""The options of each Cobaya component."""
+
+from math import inf
+from typing import Annotated
+
+from pydantic import Field
+
+from bcm_likelihood.settings.likelihood import Modelling, PriorCheck, Probe, Scoring, Selection
+from emulator_core.cosmology.grids import Z_MAX
+from emulator_core.lensing.options import ResponseOptions
+from emulator_core.settings import Count, Integer, Number, Positive, Settings
+
+
+class GravityOptions(PriorCheck):
+    """Parameters: Omega_m, Omega_b, h, n_s, and one of sigma8, S8 and A_s.
+
+    Optional: m_nu (0 eV), w0 (-1) and wa (0). Derived: the other amplitudes and sigma8_cold.
+    """
+
+
+class BoltzmannOptions(PriorCheck):
+    """Takes the cosmology from camb or classy. Derived parameters: S8 and sigma8_cold."""
+
+    k_max: Annotated[Number, Field(ge=5)] = 10.0
+    """How far the linear spectrum is computed, in 1/Mpc. It is continued analytically."""
+    z_max: Annotated[Positive, Field(le=Z_MAX)] | None = None
+    """The last redshift of matter_spectra; null for the last lens, or 5 without lensing."""
+
+
+class FeedbackOptions(PriorCheck, ResponseOptions):
+    """Optional parameters: log_mc_slope and the like, for a dependence on the scale factor.
+
+    Other likelihoods get the Boltzmann code's nonlinear P(k) from here, times S.
+    """
+
+
+class LensingOptions(PriorCheck, Scoring, Modelling, Selection, Probe):
+    """Optional parameters: m_1, ... and dz_1, ... for the source bins, A_ia, alpha_ia, z_pivot."""
+
+    response: None = Field(default=None, exclude=True)
+    prefix: str = ""
+    """Put before the names of this survey's parameters, as des_ in des_m_1, to keep them apart
+    from another survey's. Alignment parameters without it are shared."""
+
+
+class NautilusOptions(Settings):
+    """See nautilus.Sampler and its run method."""
+
+    n_live: Count = 2000
+    """The number of live points. The default is the paper's."""
+    n_networks: Annotated[Integer, Field(ge=0)] = 4
+    """Of the estimator of each bound."""
+    f_live: Annotated[Positive, Field(lt=1)] = 0.01
+    """The share of the evidence in the live points at which the exploration ends."""
+    n_eff: Positive = 10_000
+    """The effective sample size at which to stop."""
+    discard_exploration: bool = True
+    """Leaving out the points of the exploration makes the evidence unbiased."""
+    n_like_max: Annotated[float, Field(gt=0, allow_inf_nan=True)] = inf
+    """Stop after this many evaluations; the run can then be resumed."""
+    seed: Annotated[Integer, Field(ge=0)] | None = None
+    """Of the random numbers."""

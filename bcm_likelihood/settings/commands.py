@@ -1,0 +1,297 @@
+"""The arguments of each `bcm` command. A command's `--help` reads this file, so it loads no JAX."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from emulator_core.errors import InputError
+from emulator_core.settings import OR_ONE, Count, Number, Numbers, Positive, Seed, Settings
+
+Share = Annotated[Number, Field(ge=0, lt=1)]
+
+
+class Writing(Settings):
+    """A command that writes files."""
+
+    force: bool = False
+    """Replace existing output."""
+
+
+class Mock(Writing):
+    """`bcm mock`."""
+
+    config: Path | None = None
+    """A YAML file of the settings that differ from Euclid DR1."""
+    output: Path
+    """.npz, or SACC if .fits, .sacc or .hdf5."""
+    nz: Path | None = None
+    """A table of z and n(z), instead of the settings' one."""
+    z_is: str | None = None
+    """If that table does not say: centres, 'lower edges' or 'upper edges'."""
+
+    @model_validator(mode="after")
+    def _z_of_a_table(self) -> Self:
+        if self.z_is and not self.nz:
+            raise InputError("--z-is belongs to --nz")
+        return self
+
+
+class Predict(Writing):
+    """`bcm predict`."""
+
+    config: Path
+    """A YAML file, as for mock."""
+    output: Path | None = None
+    """Text, .npy, or SACC if .fits, .sacc or .hdf5."""
+
+
+class Examples(Writing):
+    """`bcm examples`."""
+
+    folder: Path
+
+
+class Info(Settings):
+    """`bcm info`."""
+
+    file: Path
+
+
+class BurnIn(Writing):
+    """A command that reads chains."""
+
+    burn_in: Share | None = None
+    """The share to drop; by default 0.3 of an MCMC chain, and none of a nested or NUTS one."""
+
+
+class Summary(BurnIn):
+    """`bcm summary`."""
+
+    chain: Path
+    """The chain's prefix, as in Cobaya's `output`."""
+
+
+class Fetch(Writing):
+    """`bcm fetch`."""
+
+    what: Literal["bacco"]
+    from_: str | None = None
+    """A zip file, a folder or another URL."""
+    sha256: str | None = None
+    """The zip file's hash, instead of the pinned one."""
+    unverified: bool = False
+    """Accept networks that miss the recorded outputs."""
+
+
+class Train(Writing):
+    """`bcm train`."""
+
+    tables: Annotated[list[Path], Field(min_length=1)]
+    """For S, R or both; or a run's Cobaya YAML file."""
+    output: Path
+    """A folder; for a run, an .npz file."""
+    nodes: Annotated[Count, Field(ge=100, le=10**6)] = 8000
+    """A run: the size of the Latin hypercube."""
+    folds: Annotated[Count, Field(ge=2, le=50)] = 4
+    """A run: for the held-out errors."""
+    held_out: Annotated[Share, Field(gt=0)] = 1 / 6
+    """Tables: the share of the nodes."""
+    backend: Literal["jax", "cosmopower"] = "jax"
+    """Tables: the trainer."""
+    hidden: Annotated[list[Annotated[Count, Field(le=4096)]], Field(max_length=32)] | None = None
+    """jax: the widths of the layers; by default 4 of 32, or for a run 3 of 64."""
+    steps: Annotated[Count, Field(ge=2)] | None = None
+    """jax: the number of batches; by default 50000, or for a run 60000."""
+    python: str | None = None
+    """cosmopower: the interpreter that has it."""
+    epochs: Count = 1000
+    """cosmopower: the most for each learning rate."""
+
+    @property
+    def is_run(self) -> bool:
+        """Whether a run's data vector is to be emulated."""
+        return self.tables[0].suffix.lower() in (".yaml", ".yml")
+
+    @model_validator(mode="after")
+    def _every_option_counts(self) -> Self:
+        if self.is_run and (
+            len(self.tables) > 1 or self.backend != "jax" or self.stated("held_out")
+        ):
+            raise InputError("Give one run's YAML file; --backend and --held-out are for tables")
+        if not self.is_run and self.stated("nodes", "folds"):
+            raise InputError("--nodes and --folds are for a run")
+        if self.backend == "jax" and self.stated("python", "epochs"):
+            raise InputError("--python and --epochs belong to --backend cosmopower")
+        if self.backend == "cosmopower" and (self.stated("hidden", "steps") or not self.python):
+            raise InputError(
+                "--backend cosmopower needs --python, and fixes --hidden and --steps itself"
+            )
+        return self
+
+
+class Import(Writing):
+    """`bcm import`."""
+
+    file: Path
+    """The .pkl file."""
+    settings: Path
+    """A YAML file with quantity, bounds and rename."""
+    output: Path
+    """The response's folder."""
+
+
+class ImportedNetwork(Settings):
+    """What a CosmoPower file does not record."""
+
+    quantity: str
+    """What it puts out, such as S or ln R."""
+    bounds: dict[str, Annotated[Numbers, Field(min_length=2, max_length=2)]]
+    """[low, high] of each input."""
+    rename: dict[str, str] = Field(default_factory=dict)
+    """Our name for each of its own."""
+
+
+class Fit(Writing):
+    """`bcm fit`."""
+
+    table: str
+    """An .npz file, FILE.npz:MODEL, or two tables of P as HYDRO,GRAVITY."""
+    cosmology: Annotated[list[str], OR_ONE]
+    """The simulation's, as NAME=VALUE."""
+    z: Numbers = Field(default=[0.0])
+    """Fitted together."""
+    k: tuple[Positive, Positive] = (0.1, 5.0)
+    """The range in h/Mpc."""
+    slopes: bool = False
+    """Also fit the slopes in a."""
+    response: str = "halo"
+    """The model to fit."""
+    output: Path
+    """Writes OUTPUT.yaml and OUTPUT.png."""
+
+
+class Contaminate(Writing):
+    """`bcm contaminate`."""
+
+    data: str
+    """A gravity-only data set."""
+    table: str | None = None
+    """The simulation's S and R: an .npz file, FILE.npz:MODEL, or tables of P as HYDRO,GRAVITY."""
+    measured: tuple[str, str] | None = None
+    """Or the data sets of its hydrodynamical and its gravity-only maps."""
+    min_coverage: Share = 0.9
+    """The share of a row's integral that the table's wavenumbers must give."""
+    output: Path
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if len(self.stated("table", "measured")) != 1:
+            raise InputError("Give either --table or --measured")
+        if self.measured and self.stated("min_coverage"):
+            raise InputError("--min-coverage belongs to --table")
+        return self
+
+
+class Cut(Writing):
+    """`bcm cut`."""
+
+    baryons: str
+    """A data set with baryons, whose errors are used."""
+    gravity: str
+    """The same without."""
+    apply_to: str | None = None
+    """The data set to cut, if not the first."""
+    threshold: Positive = 0.4
+    """In sigma. The default is the paper's."""
+    output: Path
+
+
+class OfRun(Writing):
+    """A command that reads a run."""
+
+    run: Path
+    """A Cobaya YAML file."""
+
+
+class Fisher(OfRun):
+    """`bcm fisher`."""
+
+    output: Path | None = None
+    """Writes OUTPUT.fisher, and OUTPUT.covmat for Cobaya."""
+
+
+class Nuts(OfRun):
+    """`bcm nuts`."""
+
+    steps: Annotated[Count, Field(ge=20, le=10**6)] = 1000
+    """Of each of four chains."""
+    seed: Seed = 0
+    """Of the starts and the steps."""
+    output: Path | None = None
+    """The chain's prefix; by default the run's output, with _nuts."""
+
+
+class Plot(OfRun, BurnIn):
+    """`bcm plot`."""
+
+    chains: list[Path] | None = None
+    """Prefixes to overlay; by default the run's own."""
+    params: list[str] | None = None
+    """For the corner plot; by default all."""
+    output: Path | None = None
+    """The figures' prefix; by default the run's output."""
+
+
+class Effort(Writing):
+    """A command whose work can be scaled."""
+
+    effort: Positive = 1.0
+    """A factor on the nodes and steps."""
+
+
+class Forecast(Effort):
+    """`bcm forecast`."""
+
+    config: Path
+    """A YAML file, like the example paper_forecast.yaml."""
+    simulations: list[str] | None = None
+    """Tables of S and R to test for bias."""
+    output: Path
+    """A folder."""
+
+
+class Campaign(Settings):
+    """`bcm campaign`."""
+
+    config: Path
+    """A YAML file, like the example campaign.yaml."""
+    output: Path | None = None
+    """The folder; run again to resume."""
+
+
+class Measure(Writing):
+    """`bcm measure sky` and `bcm measure galaxies`."""
+
+    config: Path
+    """A YAML file, like the example of this command's name."""
+    output: Path
+    """.npz, or SACC if .fits, .sacc or .hdf5."""
+
+
+class Retrain(Effort):
+    """`bcm retrain`."""
+
+    what: Literal["linear", "halo"]
+    output: Path
+    """A folder like data/."""
+    work: Path = Path("training_runs")
+    """For CAMB runs and checkpoints."""
+    jobs: Count = 1
+    """linear: the number of CAMB processes."""
+
+    @model_validator(mode="after")
+    def _jobs_are_cambs(self) -> Self:
+        if self.what == "halo" and self.jobs > 1:
+            raise InputError("--jobs is for linear, which runs CAMB")
+        return self

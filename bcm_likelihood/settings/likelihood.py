@@ -1,0 +1,91 @@
+"""The options of a likelihood. Python, Cobaya and CosmoSIS each combine the groups they need."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from bcm_likelihood.settings.common import PointSettings
+from emulator_core import DataSet, InputError
+from emulator_core.lensing.options import ModelOptions
+from emulator_core.settings import ANY_CASE, OR_ONE, Count, File, Integer, Number, Settings
+
+
+def _names_a_data_set(source: object) -> object:
+    if not isinstance(source, str | PathLike | Mapping | DataSet):
+        raise InputError(f"set it to a data set's path, or to euclid_dr1, not {source!r:.60}")
+    return source
+
+
+def _words(given: object) -> object:
+    return given.replace(",", " ").split() if isinstance(given, str) else given
+
+
+DataSource = Annotated[object, AfterValidator(_names_a_data_set)]
+#: A list, or one string with spaces or commas between the names.
+Names = Annotated[list[str], Field(min_length=1), OR_ONE, BeforeValidator(_words)]
+
+
+class Probe(Settings):
+    """One data set in a sampler's run."""
+
+    data_file: DataSource
+    """euclid_dr1 for the example; our .npz, 2pt FITS or SACC; or a description of several files."""
+    baryons: bool = True
+    """With false the model is gravity only."""
+    independent: bool = False
+    """Declares that these data are independent of other data in the run that have the same n(z)."""
+
+
+class Selection(Settings):
+    """Which rows are fitted."""
+
+    statistics: Names | None = None
+    """Any of xi_kappa, xi_plus, xi_minus, map2 and map3; null for all that the data set has."""
+    scale_cuts: dict[str, object] | Path | None = None
+    """[smallest, largest] in arcmin, for example {xi_kappa: [5, null], map3 1 1 2: [4, 16]}; or a
+    file of cuts, which may be CosmoSIS's."""
+
+
+class Modelling(ModelOptions):
+    """How those rows are predicted."""
+
+    emulator: File | None = None
+    """A file from `bcm train RUN.yaml`, to use in place of the integrals."""
+
+
+class Compression(PointSettings):
+    """MOPED, with the derivatives taken at this point."""
+
+    parameters: Names
+    """Those to keep the information on."""
+    covariance: DataSource | None = None
+    """For the weights: any data set with these rows. By default the data's own, if analytic."""
+
+
+class Scoring(Settings):
+    """How a prediction is compared with the data."""
+
+    form: Annotated[Literal["auto", "gaussian", "hartlap", "percival"], ANY_CASE] = "auto"
+    """gaussian, hartlap or percival; auto is percival for a covariance from mocks, or gaussian."""
+    n_mocks: Count | None = None
+    """The number of mocks behind the covariance; null for the data set's own."""
+    n_parameters: Annotated[Integer, Field(ge=0)] | None = None
+    """The number of sampled parameters, for percival. In a sampler, null counts the run's."""
+    theory_error: Annotated[Number, Field(ge=0, lt=1)] = 1e-3
+    """The share of each value that is added to the covariance as the theory's own error."""
+    compression: Compression | None = None
+    """MOPED, for example {parameters: [Omega_m, S8, log_mc], covariance: analytic.npz}."""
+
+
+class LikelihoodOptions(Scoring, Modelling, Selection):
+    """The options of `Likelihood`."""
+
+
+class PriorCheck(Settings):
+    """What a sampler's prior may cover."""
+
+    accept_truncation: bool = False
+    """Allow a prior that is wider than the model's range; points outside it are then rejected."""

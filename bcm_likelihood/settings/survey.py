@@ -1,0 +1,75 @@
+"""The settings of `bcm mock` and `bcm predict`. The defaults are the paper's Euclid DR1."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from bcm_likelihood.settings.common import (
+    LogBins,
+    Map3Range,
+    PointSettings,
+    Scales,
+    SourceFormula,
+    SourcesSetting,
+)
+from emulator_core import InputError, Row
+from emulator_core.datasets.rows import STATISTICS
+from emulator_core.lensing.model import CONVERGED
+from emulator_core.lensing.options import ModelOptions
+from emulator_core.settings import ANY_CASE, Number, Positive, Settings
+
+_RADII = [2.0, 4.0, 8.0, 16.0, 32.0]
+_SCALES = Scales(xi_kappa=LogBins(min=1, max=100, bins=15), map2=_RADII, map3=_RADII)
+
+
+class CovarianceSettings(PointSettings):
+    """What an analytic covariance depends on, besides the rows and the sources."""
+
+    area_deg2: Positive = 2146.0
+    galaxies_per_arcmin2: Positive | list[Positive] = 30.0
+    """One number is shared evenly between the source bins; a list gives each bin's own."""
+    sigma_e_per_component: Positive | list[Positive] = 0.3
+    """The noise spectrum is sigma_e^2 / n."""
+    covariance: Annotated[Literal["full", "gaussian"], ANY_CASE] = "full"
+    """full has the non-Gaussian and super-sample terms; gaussian does not."""
+
+
+class SurveySettings(CovarianceSettings, Scales, ModelOptions):
+    """A survey, and the point at which to predict it."""
+
+    sources: SourcesSetting = SourceFormula(z0=0.6363961030678928, alpha=2, beta=1.5, z_max=3)
+    """{file: ...}, or the parameters of a formula."""
+    map3_range: Map3Range = "complete"
+    """The bins of the three-point function that Map3 is summed from."""
+    accuracy: Annotated[Number, *ModelOptions.model_fields["accuracy"].metadata] = CONVERGED
+
+    @model_validator(mode="after")
+    def _every_setting_counts(self) -> Self:
+        if self.map3_range != "complete" and self.scales().map3 is None:
+            raise InputError("map3_range would have no effect without map3")
+        if self.baryons is None and self.response != "halo":
+            raise InputError("'baryons: null' means gravity only, so response would have no effect")
+        return self
+
+    def scales(self) -> Scales:
+        """The statistics that are named, or if none is, those of the example."""
+        return self if self.model_fields_set & STATISTICS.keys() else _SCALES
+
+    def rows(self, n_bins: int) -> tuple[Row, ...]:
+        """Every value of `scales`."""
+        return Scales.rows(self.scales(), n_bins)
+
+    def record(self) -> dict[str, Any]:
+        """All settings with their defaults, as JSON can hold them."""
+        stated = self.model_dump(mode="json", exclude_none=True, fallback=str)
+        scales = self.scales().model_dump(include=set(STATISTICS), exclude_none=True)
+        return stated | scales | self.filled()
+
+
+class ForecastSettings(Settings):
+    """The settings of `bcm forecast`."""
+
+    survey: SurveySettings = Field(default_factory=SurveySettings)
+    """Those of `bcm mock`."""
+    params: dict[str, object]
+    """As in Cobaya."""

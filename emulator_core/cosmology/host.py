@@ -1,0 +1,41 @@
+"""Checking that a Boltzmann code's universe is one that a `Cosmology` can stand for."""
+
+import jax
+import numpy as np
+
+from emulator_core.arrays import Floats
+from emulator_core.cosmology.background import expansion_rate
+from emulator_core.cosmology.parameters import Cosmology
+from emulator_core.errors import InputError
+from emulator_core.execution import run
+
+#: Halofit's P changes by about 0.1% for such an error in w, or in H at fixed Omega_m.
+_W_TOLERANCE, _H_TOLERANCE = 0.02, 5e-3
+_expansion_rate = jax.jit(expansion_rate)
+
+
+def dark_energy_of(z: Floats, w: Floats) -> tuple[float, float]:
+    """w0 and wa of w(a) = w0 + wa (1 - a), fitted to the equation of state ``w`` at ``z``.
+
+    Raises:
+        InputError: If ``w`` is not of that form.
+    """
+    past = z / (1 + z)
+    wa, w0 = np.round(np.polyfit(past, w, 1), 10).tolist()
+    if (error := np.abs(w0 + wa * past - w).max()) > _W_TOLERANCE:
+        raise InputError(
+            f"The Boltzmann code's w(a) differs by up to {error:.2g} from any w0 + wa (1 - a), "
+            "which is the dark energy that our nonlinear spectra hold for"
+        )
+    return w0, wa
+
+
+def refuse_other_expansion(cosmo: Cosmology, z: Floats, rate: Floats) -> None:
+    """Raise unless H(z) / H0 of ``cosmo`` is the Boltzmann code's ``rate``."""
+    errors = np.abs(run(_expansion_rate, -np.log1p(z), cosmo) / rate - 1)
+    if errors.max() > _H_TOLERANCE:
+        raise InputError(
+            f"The Boltzmann code's H(z) differs by {errors.max():.1%} from that of its matter "
+            "and dark energy today. It has something that we do not model, such as decaying or "
+            "interacting matter."
+        )

@@ -1,0 +1,157 @@
+"""Scale cuts, as users type them and as surveys publish them."""
+
+import configparser
+import re
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from math import inf
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emulator_core.arrays import Floats
+from emulator_core.datasets.rows import CORRELATIONS, STATISTICS, Row, mean_separation
+from emulator_core.datasets.text_lines import Lines, find_dialect, number, read_lines
+from emulator_core.errors import InputError, refuse_unknown
+
+_SPELLINGS = {name: name for name in STATISTICS} | {
+    **dict.fromkeys(["xip", "xi+", "xi_p", "xiplus", "shear_xi_plus"], "xi_plus"),
+    **dict.fromkeys(["xim", "xi-", "xi_m", "ximinus", "shear_xi_minus"], "xi_minus"),
+}
+#: Probes that surveys cut in the same file, and that we do not model.
+_OTHER_PROBES = re.compile(
+    r"gammat|gamma_t|gammax|wtheta|w_theta|w|en|bn|cosebis|peee|pnee|(cl|galaxy|shear_cl)(_\w+)?"
+    r"|\w*cmbkappa\w*|1x2pt"
+)
+_NO_LIMIT = ("null", "none", "-", "")
+_ANGLE_RANGE = re.compile(r"angle_range_(.+?)((?:_\d+){2,3})")
+
+
+class Cut(NamedTuple):
+    """Keeps the rows from ``low`` to ``high``, of some ``bins`` or of all.
+
+    A row stays if all its radii, or both edges of its angular bin, are in that range in arcmin.
+    With ``by_angle`` the bin's one angle decides instead, as in CosmoSIS.
+    """
+
+    origin: str
+    statistic: str
+    bins: tuple[int, ...]
+    low: float
+    high: float
+    by_angle: bool = False
+
+    def removes(self, rows: Sequence[Row], angles: Floats | None) -> NDArray[np.bool_]:
+        """Which of ``rows`` go. ``angles`` are those of the data's file, or NaN."""
+        bins = sorted(self.bins)
+        mine = [x.statistic == self.statistic and bins in ([], sorted(x.bins)) for x in rows]
+        if not any(mine):
+            raise InputError(f"The scale cut {self.origin} matches no row")
+        removed = np.zeros(len(rows), bool)
+        for index in np.flatnonzero(mine).tolist():
+            scales = rows[index].scales
+            if self.by_angle and self.statistic in CORRELATIONS:
+                stated = np.nan if angles is None else angles[index]
+                angle = mean_separation(*scales) if np.isnan(stated) else stated
+                removed[index] = not self.low <= angle <= self.high
+            else:  # The margin keeps an edge that differs from the cut only by rounding.
+                removed[index] = min(scales) < self.low * 0.9999 or max(scales) > self.high * 1.0001
+        return removed
+
+
+def _cut(origin: str, name: str, bins: Sequence[str], ends: object, *, by_angle: bool) -> Cut:
+    """A cut, whose statistic is one of ours or a known other probe."""
+    name = name.lower()
+    if not _OTHER_PROBES.fullmatch(name):
+        refuse_unknown([name], _SPELLINGS, f"statistic in the scale cut {origin}:")
+    if isinstance(ends, str):
+        ends = ends.replace(",", " ").split()
+    cells = [str(x).lower() for x in ends] if isinstance(ends, list | tuple | np.ndarray) else []
+    limits = [y if x in _NO_LIMIT else number(x) for x, y in zip(cells, (0, inf), strict=False)]
+    if len(cells) != 2 or None in limits or not all(re.fullmatch(r"\d{1,4}", x) for x in bins):
+        raise InputError(
+            f"The scale cut {origin} must look like: statistic, any source bins, smallest, "
+            "largest; in YAML, 'map3': [4, null] or 'xi_plus 1 2': [2.5, 250]"
+        )
+    low, high = np.array(limits, float).tolist()
+    if not low <= high:
+        raise InputError(f"The scale cut {origin} is reversed")
+    return Cut(origin, _SPELLINGS.get(name, name), tuple(map(int, bins)), low, high, by_angle)
+
+
+def _cuts_of(key: str, value: object, origin: str) -> list[Cut]:
+    """From one of our keys, or from CosmoSIS's angle_range_xip_1_2 or cut_xip."""
+    if match := _ANGLE_RANGE.fullmatch(key.lower()):
+        return [_cut(origin, match[1], match[2].split("_")[1:], value, by_angle=True)]
+    if key.lower().startswith("cut_"):
+        pairs = re.sub(r"\s*,\s*", ",", str(value)).split()
+        return [_cut(origin, key[4:], x.split(","), ["inf", "inf"], by_angle=False) for x in pairs]
+    name, *bins = key.split() or [""]
+    return [_cut(origin, name, bins, value, by_angle=False)]
+
+
+def cuts_from(given: Mapping[str, object]) -> list[Cut]:
+    """From {"xi_plus 1 2": [2.5, 250]} in arcmin with None for no limit, or CosmoSIS's keys."""
+    return [cut for key, ends in given.items() for cut in _cuts_of(str(key), ends, repr(key))]
+
+
+def _from_ini(path: Path, lines: Lines) -> list[Cut]:
+    parser = configparser.ConfigParser(inline_comment_prefixes=(";",))
+    # A file that is made to be included need not name a section. Lines keep their numbers.
+    texts = dict(zip(lines.numbers, map(str.strip, lines.texts), strict=True))
+    numbered = [texts.get(place, "") for place in range(1, lines.numbers[-1] + 1)]
+    if not any(text.startswith("[") for text in numbered):
+        numbered.insert(0, "[cuts]")
+    try:
+        parser.read_string("\n".join(numbered), str(path))
+        options = [pair for section in parser.values() for pair in section.items()]
+    except configparser.Error as error:
+        raise InputError(f"Cannot read {path}: {error}") from error
+    cuts = []
+    for key, value in options:
+        if key in ("cut_cross", "cut_zeros"):
+            if value.lower() not in ("f", "false", "n", "no"):
+                raise InputError(f"{path}: {key} is not read; list the pairs, as cut_xip = 1,2 1,3")
+        elif key == "data_sets" and value != "all":
+            kept = {_SPELLINGS.get(name.lower()) for name in value.split()}
+            if kept != {None}:  # n(z) modules have an option of this name too.
+                left_out = sorted({"xi_plus", "xi_minus"} - kept)
+                cuts += [Cut(f"data_sets in {path}", name, (), inf, inf) for name in left_out]
+        elif _ANGLE_RANGE.fullmatch(key) or key.startswith("cut_"):
+            cuts += _cuts_of(key, value, f"{key} in {path}")
+        elif re.search(r"angle_?range|_\d+_\d+$", key):
+            raise InputError(f"{path}: {key} is not like angle_range_xip_1_2")
+    for comment in lines.comments.values():
+        if re.fullmatch(r"include\s+\S+\.ini\s*", comment):
+            raise InputError(f"{path} includes another file; name the one that holds the cuts")
+    return cuts
+
+
+def _from_table(path: Path, lines: Lines) -> list[Cut]:
+    dialect = find_dialect(path, lines, least_columns=3)
+    cuts: list[Cut] = []
+    for text, place in zip(lines.texts, lines.numbers, strict=True):
+        name, *rest = " ".join(dialect.cells(text)).split() or [""]
+        values = sum(number(x) is not None or x.lower() in _NO_LIMIT for x in rest)
+        is_named = get_close_matches(name.lower(), _SPELLINGS, cutoff=0.8)
+        if cuts or values >= 2 or (is_named and any(x[0].isdigit() for x in rest)):
+            origin = f"on line {place} of {path}"
+            cuts.append(_cut(origin, name, rest[:-2], rest[-2:], by_angle=False))
+    return cuts
+
+
+def read_cuts(path: Path) -> list[Cut]:
+    """From a CosmoSIS ini file, or from lines like ``xip 1 2 6.2 999``."""
+    lines = read_lines(path)
+    is_ini = any(re.match(r"\s*(angle_range|cut)_\w+\s*[=:]", x, re.I) for x in lines.texts)
+    cuts = _from_ini(path, lines) if is_ini else _from_table(path, lines)
+    if not cuts:
+        raise InputError(f"{path} holds no lines like: xi_plus 1 2 6.2 250")
+    seen: dict[tuple[str, tuple[int, ...]], Cut] = {}
+    for cut in cuts:
+        first = seen.setdefault((cut.statistic, cut.bins), cut)
+        if (first.low, first.high) != (cut.low, cut.high) and inf not in (first.low, cut.low):
+            raise InputError(f"The scale cut {cut.origin} differs from that {first.origin}")
+    return cuts
