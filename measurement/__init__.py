@@ -1,4 +1,4 @@
-"""Simulations and maps in, numbers out."""
+"""Simulations, maps and galaxies in, numbers out."""
 
 from typing import TYPE_CHECKING
 
@@ -15,18 +15,22 @@ if TYPE_CHECKING:
     from measurement.box.snapshots import open_particles
     from measurement.box.spectra import BoxSpectra
     from measurement.box.toy import toy_box
+    from measurement.galaxies.catalogue import Galaxies
+    from measurement.galaxies.moments import galaxy_moments
     from measurement.sky.apertures import aperture_mass, aperture_moments
 
 __all__ = [
     "BispectrumEstimator",
     "BoxSpectra",
     "Catalogue",
+    "Galaxies",
     "HaloBox",
     "Painting",
     "Particles",
     "aperture_mass",
     "aperture_moments",
     "best_scaling",
+    "galaxy_moments",
     "open_particles",
     "rescaled",
     "shell_edges",
@@ -45,6 +49,8 @@ __getattr__ = on_first_use(
         "box.snapshots": "open_particles",
         "box.spectra": "BoxSpectra",
         "box.toy": "toy_box",
+        "galaxies.catalogue": "Galaxies",
+        "galaxies.moments": "galaxy_moments",
         "sky.apertures": "aperture_mass aperture_moments",
     },
 )
