@@ -162,7 +162,8 @@ class Galaxies:
 
     def shear_of(self, index: NDArray[np.intp] | slice) -> Complexes:
         """(e1 + i e2) / mean response, of some galaxies."""
-        return (self.e1[index] + 1j * self.e2[index]) / self.mean_response[self.bins[index] - 1]
+        ellipticity = self.e1[index].astype(complex) + 1j * self.e2[index]
+        return ellipticity / self.mean_response[self.bins[index] - 1]
 
     @property
     def shear(self) -> Complexes:

@@ -154,7 +154,7 @@ class Estimator:
         return 80 * (self._multipoles + 1) * n_bins**3 * len(self._sides.centres) ** 2
 
     def check(self, galaxies: Galaxies, patches_held: int = 1) -> None:
-        """Raise at once for a catalogue that lacks a source bin, is too small, or needs too much."""
+        """Raise at once if a source bin is missing, or the catalogue or the memory is too small."""
         highest = max(number for row in self.rows for number in row.bins)
         if highest > galaxies.n_bins:
             raise InputError(f"Source bin {highest} has no galaxy with a weight above 0")
@@ -202,8 +202,8 @@ class Estimator:
         return GalaxyMoments(self.rows, parts, self.map3_range)
 
     def _patches(self, galaxies: Galaxies, count: int) -> list[Index]:
-        most = min(MAX_PATCHES, np.count_nonzero(galaxies.weights))
-        return split_into_patches(galaxies, whole_number("patches", count, 1, int(most)))
+        most = min(MAX_PATCHES, int(np.count_nonzero(galaxies.weights)))
+        return split_into_patches(galaxies, whole_number("patches", count, 1, most))
 
     def measure(self, galaxies: Galaxies, patches: int = 1) -> GalaxyMoments:
         """In this process alone. Errors and p-values need several ``patches``."""

@@ -39,7 +39,7 @@ _SWAPPED = [0, 1, 3, 2, 4]
 def _add_triangles(
     sums: Complexes, rings: Multipoles, shear: Multipoles, weights: NDArray[np.float32]
 ) -> None:
-    """Add to sums[component, n, s, t] the triangles of some vertices, from rings[term, s, vertex]."""
+    """Add to sums[component, n, s, t] some vertices' triangles, from rings[term, s, vertex]."""
     orders, count = sums.shape[1:3]
     zero = orders + 2  # The place of G_0.
     left, right = np.empty((2, 2 * count, len(shear)), np.complex64)

@@ -39,7 +39,7 @@ def _p_value(deviations: Floats, parts: Floats, *, are_mocks: bool) -> float:
         else:
             factors = rng.choice([-1.0, 1.0], shape)
         squares = np.vecdot(factors @ overlaps, factors)
-        larger += np.count_nonzero(squares >= deviations @ deviations * (1 - 1e-9))
+        larger += int(np.count_nonzero(squares >= deviations @ deviations * (1 - 1e-9)))
     return (larger + 1) / (_DRAWS + 1)
 
 

@@ -146,7 +146,7 @@ class Rings:
         grid = np.zeros((self._plate.n_bins, *sides, COLUMNS + 1), np.float32)
         loops.paint(self._points, self._plate.bins, self._values, pixel, low, grid)
         fields = {
-            field: grid[..., field.value[0]] + 1j * grid[..., field.value[1]]
+            field: grid.take(field.value, axis=-1).view(np.complex64)[..., 0]
             for field in {term.field for term in self._terms}
         }
         for ring in rings:

@@ -1,8 +1,9 @@
 """xi+, xi- and Map2, from the pairs in narrow rings.
 
-    xi+ = Sum w w gamma* gamma / Sum w w,    xi- + i xi_x = Sum w w gamma gamma exp(-4i phi) / Sum w w
+    xi+ = Sum w w gamma* gamma / Sum w w
+    xi- + i xi_x = Sum w w gamma gamma exp(-4i phi) / Sum w w
 
-A bin of xi is the mean of its rings by area, as in the theory, whatever the mask does to the counts.
+A bin of xi is the mean of its rings by area, as in the theory, however the mask tilts the counts.
 """
 
 from collections.abc import Sequence
@@ -69,7 +70,7 @@ def _weights(row: Row, edges: Floats) -> Floats:
     if row.statistic == "map2":
         return map2_weights(row.scales[0], edges)
     weights = np.zeros((2, len(edges) - 1))
-    areas = np.diff(np.clip(edges, *row.scales) ** 2)
+    areas = np.diff(edges.clip(row.scales[0], row.scales[1]) ** 2)
     weights[int(row.statistic == "xi_minus")] = areas / areas.sum()
     return weights
 

@@ -63,11 +63,17 @@ class Sides:
         return cls(edges, np.sqrt((edges[:-1] ** 2 + edges[1:] ** 2) / 2), np.diff(edges**2) / 2)
 
 
+def rearranged(row: Row, order: Sequence[int]) -> Row:
+    """``row`` with its apertures in another order."""
+    bins, scales = tuple(row.bins[i] for i in order), tuple(row.scales[i] for i in order)
+    return Row(row.statistic, bins, scales)
+
+
 def smallest_first(row: Row) -> Row:
     """``row`` with its smallest radius at the vertex, where the kernel is smoothest."""
     first = int(np.argmin(row.scales))
     order = [first, *(i for i in range(3) if i != first)]
-    return Row(row.statistic, *(tuple(x[i] for i in order) for x in (row.bins, row.scales)))
+    return rearranged(row, order)
 
 
 def kernels(radii: Sequence[float], s: Floats, t: Floats, phi: Floats) -> Complexes:
@@ -146,7 +152,7 @@ def third_moments(
         sides: The bins that were measured.
         patches: Gives the `triangle_sums` of each patch, whenever it is called.
     """
-    total = np.zeros((), complex)
+    total: Complexes = np.zeros(1, complex)
     for sums in patches():
         total = total + sums
     angles = 4 * total.shape[2]
