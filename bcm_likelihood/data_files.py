@@ -283,7 +283,7 @@ def _analytic(given: Analytic, data: DataSet) -> Floats:
     settings = SurveySettings.of(given.part(CovarianceSettings))
     survey = Survey(settings, data.sources, data.rows, settings.point())
     model = LensingModel(**data.survey(), beyond_range="hold")
-    return survey.covariance(model, survey.area(), survey.noise())[0]
+    return survey.covariance(model)[0]
 
 
 def load_data(source: object) -> DataSet:

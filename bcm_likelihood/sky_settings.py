@@ -13,6 +13,7 @@ from bcm_likelihood.settings import located, mapping, number
 from bcm_likelihood.survey import Survey
 from emulator_core import DataSet, InputError
 from emulator_core.arrays import Floats, whole_number
+from emulator_core.covariance.footprint import Footprint
 from emulator_core.datasets.dataset import check_length
 from emulator_core.datasets.rows import STATISTICS
 from measurement.jobs import fingerprint, on_first_rank
@@ -144,7 +145,8 @@ def measure_sky(given: dict[str, Any], folder: Path, work: Path) -> DataSet:
     nside = measured.nside if own["pixel_window"] else None
     if mocks is None:
         noise = sets["maps"][0].noise
-        covariance, note = survey.covariance(survey.model(nside), measured.area, noise)
+        footprint = Footprint.disc(measured.area, noise)
+        covariance, note = survey.covariance(survey.model(nside), footprint)
     else:
         covariance, note = _mock_covariance(mocks, data)
     origin = "Measured on maps." if data else "The mean of the mocks."

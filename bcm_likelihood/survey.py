@@ -11,10 +11,10 @@ from bcm_likelihood.settings.common import map3_edges
 from bcm_likelihood.settings.survey import SurveySettings
 from emulator_core import Baryons, Cosmology, InputError, LensingModel, Sources, Systematics
 from emulator_core.arrays import Floats
-from emulator_core.covariance.edge import edge_covariance
-from emulator_core.covariance.gaussian import Spectrum, gaussian_covariance
+from emulator_core.covariance.analytic import analytic_covariance
+from emulator_core.covariance.footprint import Footprint
 from emulator_core.covariance.lenses import halo_lenses
-from emulator_core.covariance.non_gaussian import non_gaussian_covariance
+from emulator_core.covariance.observed import Observed, Spectrum
 from emulator_core.datasets.dataset import DataSet, check_length
 from emulator_core.datasets.rows import Row
 from emulator_core.lensing.options import ModelOptions
@@ -22,7 +22,7 @@ from emulator_core.lensing.pixel_window import pixel_window
 
 _COVARIANCE_NOTES = {
     "full": "Analytic: Gaussian terms with shape noise, halo-model non-Gaussian terms and "
-    "super-sample terms, for all pairs of statistics. The survey is a disc of its area.",
+    "super-sample terms, for all pairs of statistics.",
     "gaussian": "Analytic: Gaussian terms with shape noise. It lacks the non-Gaussian, "
     "super-sample and second-by-third-order terms, so it understates the errors.",
 }
@@ -72,37 +72,44 @@ class Survey:
         per_bin = density if density.ndim else np.full(n_bins, density / n_bins)
         return self._per_bin("sigma_e_per_component") ** 2 / per_bin
 
-    def spectrum(self, model: LensingModel) -> Spectrum:
-        """C_ell at the survey's point, with the model's pixel window."""
+    def footprint(self) -> Footprint:
+        """The one that the settings describe."""
+        return Footprint.disc(self.area(), self.noise())
 
+    def _spectrum(self, model: LensingModel, nside: int | None) -> Spectrum:
         def spectrum(ell: Floats, bins: tuple[int, int]) -> Floats:
             signal = np.asarray(model.spectra.c_kappa(ell, *self.point, bins=bins))
-            return signal * pixel_window(ell, model.nside) ** 2
+            return signal * pixel_window(ell, nside) ** 2
 
         return spectrum
 
-    def covariance(self, model: LensingModel, area: float, noise: Floats) -> tuple[Floats, str]:
-        """The analytic covariance over ``area`` in deg^2, and what it includes."""
-        kind = self.settings.covariance
-        if model.map3_range:
+    def spectrum(self, model: LensingModel) -> Spectrum:
+        """C_ell at the survey's point, with the model's pixel window."""
+        return self._spectrum(model, model.nside)
+
+    def covariance(
+        self, model: LensingModel, footprint: Footprint | None = None
+    ) -> tuple[Floats, str]:
+        """The analytic covariance, and what it includes. ``footprint`` replaces the settings'."""
+        kind, footprint = self.settings.covariance, footprint or self.footprint()
+        if len(footprint.noise) != self.sources.n_bins:
             raise InputError(
-                "The analytic covariance is that of the complete Map3, with no map3_range"
+                f"The data have {len(footprint.noise)} source bins, and n(z) {self.sources.n_bins}"
             )
-        field = self.spectrum(model), area, noise
-        matrix = gaussian_covariance(self.rows, *field)
-        if kind == "full":
-            matrix += edge_covariance(self.rows, *field)
-            matrix += non_gaussian_covariance(
-                self.rows, halo_lenses(model, self.point, area), *field
-            )
-        return matrix, _COVARIANCE_NOTES[kind]
+        observed = Observed(
+            self._spectrum(model, None), footprint, model.nside, model.map3_nside, model.map3_range
+        )
+        lenses = halo_lenses(model, self.point, footprint) if kind == "full" else None
+        shape = "a disc" if footprint.is_disc else "its own footprint, with its weights and noise,"
+        note = f"{_COVARIANCE_NOTES[kind]} The survey is {shape} of {footprint.area:.5g} deg^2."
+        return analytic_covariance(self.rows, observed, lenses), note
 
     def mock(self) -> DataSet:
         """The noise-free prediction, with an analytic covariance."""
         check_length(len(self.rows))
         model = self.model()
         prediction = model.predict(*self.point)
-        covariance, terms = self.covariance(model, self.area(), self.noise())
+        covariance, terms = self.covariance(model)
         notes = {
             "values": "Mock: the model's prediction without noise.",
             "response": prediction.response,

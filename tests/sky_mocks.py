@@ -3,10 +3,10 @@
 import healpy as hp
 import numpy as np
 
-from emulator_core.covariance.edge import edge_covariance
-from emulator_core.covariance.gaussian import gaussian_covariance
+from emulator_core.covariance.analytic import analytic_covariance
+from emulator_core.covariance.footprint import Footprint
 from emulator_core.covariance.lenses import Lenses
-from emulator_core.covariance.non_gaussian import non_gaussian_covariance
+from emulator_core.covariance.observed import Observed
 from emulator_core.datasets.rows import all_rows
 from measurement.sky.maps import Sky, pixel_size
 from measurement.sky.realisations import Realisations
@@ -44,12 +44,11 @@ def compare(folder, nside, mocks, patches=1, *, haloes, xi=False):
     def spectrum(ell, bins):
         return (WEIGHTS[bins[0] - 1] * WEIGHTS[bins[1] - 1]) @ moment(ell, ell)
 
-    field = rows, spectrum, area, noise
-    analytic = gaussian = gaussian_covariance(*field) + edge_covariance(*field)
-    if haloes:
-        spectra = lambda x: moment(x, x), lambda sides: moment(*sides)
-        lenses = Lenses(WEIGHTS, number, profiles, *spectra, 0 * number, np.zeros(2))
-        analytic = gaussian + non_gaussian_covariance(rows, lenses, spectrum, area, noise)
+    observed = Observed(spectrum, Footprint.disc(area, noise))
+    spectra = lambda x: haloes * moment(x, x), lambda sides: haloes * moment(*sides)
+    lenses = Lenses(WEIGHTS, haloes * number, profiles, *spectra, 0 * number, np.zeros(2))
+    analytic = analytic_covariance(rows, observed, lenses)
+    gaussian = analytic_covariance(rows, observed, None)
     sample = np.cov(vectors, rowvar=False)
     chi2 = np.trace(np.linalg.solve(analytic, sample)) / len(rows)
     return np.diag(sample) / np.diag(analytic), chi2, np.diag(sample) / np.diag(gaussian)

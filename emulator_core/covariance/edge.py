@@ -1,9 +1,12 @@
-"""The Gaussian term of Map3's covariance that a survey's edge adds (T_PPP,2 of Linke et al. 2023).
+"""The Gaussian term of Map3's covariance that edges and holes add (T_PPP,2 of Linke et al. 2023).
 
 Over a finite area the mean of M_ap is not zero, and Map3 takes it up times Map2 of its other two
-legs. For an edge of length L around the area A, those means have the covariance
+legs. If the weight of those pairs varies over the sky with the spectrum P, the means have the
+covariance
 
-    (2 L / A^2) Int d^2 ell / (2 pi)^2 u u' C / ell^3.
+    Int d^2 q / (2 pi)^2 u u' C(q) P(q) / A.
+
+For an edge of length L around the area A, P = 2 L / (A q^3).
 """
 
 from collections.abc import Sequence
@@ -11,30 +14,59 @@ from collections.abc import Sequence
 import numpy as np
 
 from emulator_core.arrays import Floats
-from emulator_core.covariance.gaussian import Spectrum, signal_spectra
+from emulator_core.covariance.footprint import NOISE, SIGNAL, Footprint
+from emulator_core.covariance.observed import Observed
+from emulator_core.covariance.pair_filters import PairFilters
 from emulator_core.datasets.rows import Row
 from emulator_core.lensing.filters import ARCMIN, aperture_filter, second_order_filters
 
+#: u(x)^2 averages both x^0 and x^-3 to their values at this x.
+_PEAK = 1.31
 
-def edge_covariance(rows: Sequence[Row], spectrum: Spectrum, area: float, noise: Floats) -> Floats:
-    """For a spherical cap; the arguments are those of `gaussian_covariance`."""
-    legs = sorted(
-        {x for row in rows if row.statistic == "map3" for x in zip(*row[1:], strict=True)}
-    )
-    if not legs:
-        return np.zeros((len(rows), len(rows)))
-    bins, radii = np.array([b for b, _ in legs]) - 1, np.array([radius for _, radius in legs])
+
+def _weight_spectra(footprint: Footprint, q: Floats) -> Floats:
+    """P in sr, as [kind, q]."""
+    if not footprint.is_disc:
+        counts = footprint.counts
+        return counts.at(counts.uptake, np.minimum(_PEAK / (q * ARCMIN), counts.local))
+    area = footprint.steradians
+    length = np.sqrt(area * max(4 * np.pi - area, 0))
+    return np.array([2 * length / (area * q**3)] * 2)
+
+
+def aperture_edge(rows: Sequence[Row], observed: Observed) -> Floats:
+    """For the mean of M_ap^3 over a disc that is cut from a larger map, as Linke et al. have it."""
+    legs = sorted({x for row in rows for x in zip(row.bins, row.scales, strict=True)})
+    bins = np.array([number for number, _ in legs]) - 1
+    radii = np.array([radius for _, radius in legs])
     ell, measure, _ = second_order_filters([("map2", (x,)) for x in set(radii)], accuracy=0.1)
-    total = signal_spectra(spectrum, len(noise), ell) + np.diag(noise)[..., None] * ARCMIN**2
+    total = observed.signal(ell, 3) + np.diag(observed.noise)[..., None]
     u = aperture_filter(radii, ell)
     spectra = total[np.ix_(bins, bins)] * u[:, None] * u * measure
-    map2, uptake = spectra.sum(axis=-1), np.zeros((len(rows), len(legs)))
+    map2 = spectra.sum(axis=-1)
+    uptake = np.zeros((len(rows), len(legs)))
     for weights, row in zip(uptake, rows, strict=True):
-        mine = (
-            [legs.index(x) for x in zip(*row[1:], strict=True)] if row.statistic == "map3" else []
-        )
+        mine = [legs.index(x) for x in zip(row.bins, row.scales, strict=True)]
         for place, leg in enumerate(mine):
             weights[leg] += map2[mine[place - 1], mine[place - 2]]
-    steradians = area * (60 * ARCMIN) ** 2
-    length = np.sqrt(steradians * max(4 * np.pi - steradians, 0))
-    return 2 * length / steradians**2 * uptake @ (spectra @ ell**-3) @ uptake.T
+    means = spectra @ _weight_spectra(observed.footprint, ell)[SIGNAL]
+    return uptake @ means @ uptake.T / observed.footprint.steradians
+
+
+def triplet_edge(split: PairFilters, observed: Observed) -> Floats:
+    """For a sum over the three-point function. Its pairs of distinct points have no noise."""
+    shorter, longer, q = split.sides
+    signal = observed.signal(split.sides[:2], 3).mean(axis=2)
+    if observed.footprint.is_shear:
+        # The weight turns one leg's wave into the other's, which keeps this share of an E mode.
+        signal *= 2 * ((shorter**2 + longer**2 - q**2) / (2 * shorter * longer)) ** 2 - 1
+    map2 = np.einsum("kqn,ijqn->kijq", split.weights, signal)[*split.pairs.T]
+    bins, filters = split.legs[split.leg_of].T
+    uptake = np.zeros((len(split.leg_of), len(observed.noise), len(split.q)))
+    for place, pairs in enumerate(split.pair_of.T):
+        uptake[range(len(uptake)), bins[place]] += split.filters[filters[place]] * map2[pairs]
+    weight = _weight_spectra(observed.footprint, split.q) * split.measure
+    means = observed.signal(split.q, 3) * weight[SIGNAL]
+    means += np.diag(observed.noise)[..., None] * weight[NOISE]
+    result = np.tensordot(np.einsum("riq,ijq->rjq", uptake, means), uptake, ([1, 2], [1, 2]))
+    return result / observed.footprint.steradians

@@ -6,17 +6,16 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.special import j1, sici
+from scipy.special import sici
 
 from emulator_core.arrays import Array, Floats
 from emulator_core.baryons.haloes import CRITICAL_DENSITY, Haloes, haloes
 from emulator_core.baryons.parameters import Baryons
 from emulator_core.baryons.profiles import nfw_extent
 from emulator_core.cosmology.parameters import Cosmology
+from emulator_core.covariance.footprint import Footprint
 from emulator_core.execution import run
-from emulator_core.lensing.filters import ARCMIN
 from emulator_core.lensing.model import LensingModel
-from emulator_core.lensing.pixel_window import pixel_window
 from emulator_core.lensing.systematics import Systematics
 from emulator_core.matter import MatterSpectra, tabulate
 
@@ -69,9 +68,9 @@ def _nfw_transform(y: Floats, reach: Floats) -> Floats:
 def halo_lenses(
     model: LensingModel,
     point: tuple[Cosmology, Baryons | None, Systematics | None],
-    area: float,
+    footprint: Footprint,
 ) -> Lenses:
-    """The lenses of ``model`` over a disc of ``area`` in deg^2.
+    """The lenses of ``model`` over ``footprint``, without a pixel window.
 
     P and B are the model's own. The haloes are NFW out to r200m, without baryons.
     """
@@ -84,18 +83,16 @@ def halo_lenses(
 
     def profiles(ell: Floats) -> Floats:
         u = _nfw_transform((scale / chi)[..., None] * (ell + 0.5), np.asarray(reach)[..., None])
-        return (volume / chi**2)[..., None] * u * pixel_window(ell, model.nside)
+        return (volume / chi**2)[..., None] * u
 
     def projected(name: str, legs: Floats) -> Floats:
         ks = [np.minimum((ell + 0.5) / chi, 1e5) for ell in legs[: 1 if name == "power" else 3]]
         values = getattr(gravity, name)(*ks, z) * depth / chi ** (2 * len(legs) - 2)
         if baryons is not None:
             values *= getattr(model.response, name)(*ks, model.response.held(z), cosmo, baryons)
-        return values * pixel_window(legs, model.nside).prod(axis=0)
+        return values
 
-    # sigma_b^2 = Int dk k P_lin(k) [2 J1(x) / x]^2 / (2 pi), with x = k times the disc's radius.
-    x, radius = np.geomspace(1e-3, 100, 1000), chi * 60 * ARCMIN * np.sqrt(area / np.pi)
-    integrand = gravity.linear_power(np.maximum(x / radius, 1e-6), z) * (2 * j1(x) / radius) ** 2
+    linear = gravity.linear_power(np.maximum(footprint.multipoles / chi, 1e-6), z)
     return Lenses(
         weights,
         np.asarray(population.density * chi**2 * depth),
@@ -103,5 +100,5 @@ def halo_lenses(
         lambda ell: projected("power", np.array([ell, ell])),
         lambda sides: projected("bispectrum", sides),
         np.asarray(population.b1),
-        np.trapezoid(integrand, np.log(x)) / (2 * np.pi * depth[:, 0]),
+        np.asarray(linear / (chi**2 * depth)) @ footprint.window,
     )

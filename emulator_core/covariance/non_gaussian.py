@@ -1,39 +1,46 @@
-"""The non-Gaussian and super-sample terms, for a survey much larger than its scales.
+"""The non-Gaussian and super-sample terms.
 
 The terms are those of Linke et al. (2023, arXiv:2212.04485) for Map3, and of Wielders et al. (2025,
-arXiv:2509.20443) for its cross block with second order. Written with the products M_a M_b of
-`pair_fields`, their cross spectra G with kappa and their own spectra H, and times the area:
+arXiv:2509.20443) for its cross block with second order. Written with the pairs of `pair_filters`,
+their cross spectra G with kappa and their own spectra H, and times the area:
 
     T, P5, P6:  Sum_haloes n X X', where X is one halo's own statistic
     PB:         Int d^2 q / (2 pi)^2 F u_c (C G + C G), over the three choices of the leg c
     PT + BB:    Int d^2 q / (2 pi)^2 u_c u_c' (C H + G G), over the nine choices of c and c'
 
-G comes from the bispectrum. H is G C^-1 G, the part of the products that follows kappa, plus what
-the one-halo trispectrum has beyond its own such part. That is exact for unclustered haloes, has the
-response to long modes in the squeezed limit, and keeps the sum positive definite.
+G comes from the bispectrum. H is G C^-1 G, the part of the pairs that follows kappa, plus what the
+one-halo trispectrum has beyond its own such part. That is exact for unclustered haloes, has the
+response to long modes in the squeezed limit, and keeps the sum positive definite. At each q, a term
+takes the footprint's factor for points at the distance that q implies.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy.interpolate import CubicSpline
 from tqdm import tqdm
 
 from emulator_core.arrays import Floats
-from emulator_core.covariance.gaussian import Spectrum, signal_spectra
+from emulator_core.covariance.footprint import NOISE, SIGNAL
 from emulator_core.covariance.lenses import Lenses
-from emulator_core.covariance.pair_fields import PairFields
+from emulator_core.covariance.observed import Observed
+from emulator_core.covariance.pair_filters import PairFilters
 from emulator_core.datasets.rows import Row
-from emulator_core.lensing.filters import ARCMIN, second_order_filters
+from emulator_core.lensing.filters import second_order_filters
 from emulator_core.lensing.second_order import spectrum_nodes
-from emulator_core.numerics import spline_basis
-
-Indices = NDArray[np.intp]
+from emulator_core.numerics import even_steps, spline_basis
 
 #: dln X / d delta_b of what is not in the one-halo term: for P from Takada & Hu (2013) at a slope
 #: of -1.5, and for B the growth term of Chan et al. (2018).
 _RESPONSE = {2: 47 / 21 + 0.5, 3: 433 / 126}
+#: H is held for this many values at a time.
+_VALUES_PER_BLOCK = 3e7
+
+
+def _factors(observed: Observed, order: int, ell: Floats) -> Floats:
+    """The footprint's, as [kind, ell]."""
+    return observed.footprint.counts.for_haloes(order, observed.separation(ell))
 
 
 class _Values(NamedTuple):
@@ -51,12 +58,18 @@ class _Values(NamedTuple):
 class _Second:
     """The rows of second order."""
 
-    def __init__(self, rows: Sequence[Row]) -> None:
+    def __init__(self, rows: Sequence[Row], observed: Observed, lenses: Lenses) -> None:
         filters = list(dict.fromkeys((row.statistic, row.scales) for row in rows))
         self._ell, measure, values = second_order_filters(filters, accuracy=1)
         self._weights = values * measure
         self._kind = np.array([filters.index((row.statistic, row.scales)) for row in rows])
         self.bins = np.array([row.bins for row in rows]) - 1
+        self._nodes = spectrum_nodes(self._ell, accuracy=1)
+        self.q = np.exp(self._nodes) - 0.5
+        window = observed.window(self.q, 2) ** 2
+        self._halo = lenses.profiles(self.q) ** 2 * window
+        self._whole = lenses.power(self.q) * window
+        self._kernel = lenses.weights[self.bins].prod(axis=1)
 
     def weights(self, ln_nodes: Floats, offset: float = 0.0) -> Floats:
         """[row, node], to integrate a spline in ln(ell + offset) that is zero outside its nodes."""
@@ -64,112 +77,128 @@ class _Second:
         inside = (ln_nodes[0] <= x) & (x <= ln_nodes[-1])
         return (self._weights[:, inside] @ spline_basis(ln_nodes)(x[inside]))[self._kind]
 
-    def values(self, lenses: Lenses) -> _Values:
-        """Int d^2 ell / (2 pi)^2 F times the spectrum."""
-        nodes = spectrum_nodes(self._ell, accuracy=1)
-        ell, weights = np.exp(nodes) - 0.5, self.weights(nodes, 0.5)
-        kernel = lenses.weights[self.bins].prod(axis=1)
-        halo = np.inner(weights, lenses.profiles(ell) ** 2) * kernel[..., None]
-        return _Values(halo, np.inner(weights, lenses.power(ell)) * kernel)
+    def values(self, gain: Floats | float = 1.0) -> _Values:
+        """Int d^2 q / (2 pi)^2 F times the spectrum and ``gain``."""
+        weights = self.weights(self._nodes, 0.5) * gain
+        halo = np.inner(weights, self._halo) * self._kernel[..., None]
+        return _Values(halo, np.inner(weights, self._whole) * self._kernel)
 
 
-class _Third(NamedTuple):
-    """The rows of Map3. Each is, in three ways, a leg times the pair of its other legs."""
+class _Third:
+    """The rows of Map3."""
 
-    fields: PairFields
-    legs: Indices  # [leg, (bin, radius)]
-    pairs: Indices  # [pair, 2], as legs
-    leg_of: Indices  # [row, 3]
-    pair_of: Indices
+    def __init__(self, split: PairFilters, observed: Observed, lenses: Lenses) -> None:
+        self._split, self._observed, self._lenses = split, observed, lenses
+        self.q = split.q
+        ln_table = even_steps(np.log(split.sides.min()), np.log(split.sides.max()), 0.15)
+        table = lenses.profiles(np.exp(ln_table)) * observed.window(np.exp(ln_table), 3)
+        profile = CubicSpline(ln_table, table, axis=-1)
+        products, crosses = [], []
+        for index in tqdm(range(len(self.q)), "Bispectra", delay=3):
+            sides, weights = split.sides[:, index], split.weights[:, index]
+            products.append(np.inner(weights, profile(np.log(sides[:2])).prod(axis=2)))
+            window = observed.window(sides, 3).prod(axis=0)
+            crosses.append(np.inner(weights * window, lenses.bispectrum(sides)))
+        # Before the source bins' weights: a halo's kappa [slice, halo, q], its pairs
+        # [kind, slice, halo, q], and the whole field's G [kind, slice, q].
+        self._halo = profile(np.log(self.q))
+        self._product = np.stack(products, axis=-1)
+        self._cross = np.stack(crosses, axis=-1)
+        self._kernel = lenses.weights[split.pairs[:, 1:]].prod(axis=1)  # [pair, slice]
+        self._g = np.einsum(
+            "psq,ps,is->qpi", self._cross[split.pairs[:, 0]], self._kernel, lenses.weights
+        )
+        self._signal = observed.signal(self.q, 3).T
+        self._noise = np.diag(observed.noise)
 
-    @classmethod
-    def of(cls, rows: Sequence[Row], lenses: Lenses) -> Self:
-        radii, radius = np.unique([row.scales for row in rows], return_inverse=True)
-        both = np.stack([np.array([row.bins for row in rows]) - 1, radius.reshape(-1, 3)], axis=-1)
-        legs, leg_of = np.unique(both.reshape(-1, 2), axis=0, return_inverse=True)
-        others = np.sort(leg_of.reshape(-1, 3)[:, [[1, 2], [0, 2], [0, 1]]]).reshape(-1, 2)
-        pairs, pair_of = np.unique(others, axis=0, return_inverse=True)
-        fields = PairFields.of(lenses, radii)
-        return cls(fields, legs, pairs, leg_of.reshape(-1, 3), pair_of.reshape(-1, 3))
-
-    def values(self, lenses: Lenses) -> _Values:
-        """Int d^2 q / (2 pi)^2 u_c G, averaged over the choices of the leg c."""
-        f, (bins, radii) = self.fields, self.legs[self.leg_of].transpose(2, 1, 0)
-        halo, whole = (np.inner(f.filters * f.measure, x) for x in (f.product * f.halo, f.cross))
-        halo, whole = (sum(x[*np.roll(radii, i, axis=0)] for i in range(3)) for x in (halo, whole))
-        kernel = lenses.weights[bins].prod(axis=0) / 3
+    def values(self, gain: Floats | float = 1.0) -> _Values:
+        """Int d^2 q / (2 pi)^2 u_c G times ``gain``, averaged over the choices of the leg c."""
+        split = self._split
+        bins, filters = split.legs[split.leg_of].T
+        kinds = split.pairs[split.pair_of, 0].T
+        weights = split.filters * split.measure * gain
+        halo = np.inner(weights, self._product * self._halo)[filters, kinds].mean(axis=0)
+        whole = np.inner(weights, self._cross)[filters, kinds].mean(axis=0)
+        kernel = self._lenses.weights[bins].prod(axis=0)
         return _Values(halo * kernel[..., None], whole * kernel)
 
-    def spectra(self, lenses: Lenses, total: Floats) -> tuple[Floats, Floats]:
-        """G[q, pair, bin] and H[q, pair, pair], given C[q, bin, bin] with the noise."""
-        f, (bins, radii) = self.fields, self.legs[self.pairs].transpose(2, 1, 0)
-        kernel, root = lenses.weights[bins].prod(axis=0), np.sqrt(lenses.number)
-        cross = np.einsum("psq,ps,is->qpi", f.cross[*radii], kernel, lenses.weights)
-        own = []
-        for q, (g, c) in enumerate(zip(cross, total, strict=True)):
-            kappa = (lenses.weights[..., None] * f.halo[..., q] * root).reshape(len(c), -1)
-            product = (kernel[..., None] * f.product[..., q][*radii] * root).reshape(len(g), -1)
-            one_halo, shared = kappa @ kappa.T, product @ kappa.T
-            # Where the haloes alone exceed C, their own spectrum takes its place.
-            excess, axes = np.linalg.eigh(one_halo - c)
-            larger = c + axes * np.maximum(excess, 0) @ axes.T
-            rest = product @ product.T - shared @ np.linalg.pinv(larger, hermitian=True) @ shared.T
-            own.append(rest + g @ np.linalg.pinv(c, hermitian=True) @ g.T)
-        return cross, np.array(own)
+    def _h(self, index: int) -> Floats:
+        """H[pair, pair] at one q."""
+        g, c = self._g[index], self._signal[index] + self._noise
+        root = np.sqrt(self._lenses.number)
+        kappa = self._lenses.weights[..., None] * self._halo[..., index] * root
+        product = self._product[self._split.pairs[:, 0], ..., index] * root
+        kappa = kappa.reshape(len(c), -1)
+        product = (self._kernel[..., None] * product).reshape(len(g), -1)
+        one_halo, shared = kappa @ kappa.T, product @ kappa.T
+        # Where the haloes alone exceed C, their own spectrum takes its place.
+        excess, axes = np.linalg.eigh(one_halo - c)
+        larger = c + axes * np.maximum(excess, 0) @ axes.T
+        rest = product @ product.T - shared @ np.linalg.pinv(larger, hermitian=True) @ shared.T
+        return rest + g @ np.linalg.pinv(c, hermitian=True) @ g.T
 
-    def with_itself(self, total: Floats, cross: Floats, own: Floats) -> Floats:
+    def with_itself(self) -> Floats:
         """PT + BB."""
-        bins, u = self.legs[:, 0], self.fields.filters[self.legs[:, 1]]
-        result = np.zeros((len(self.leg_of),) * 2)
-        for c in tqdm(range(len(bins)), "Non-Gaussian covariance", delay=3):
-            weights = u * u[c] * self.fields.measure
-            table = np.tensordot(weights * total[:, bins[c], bins].T, own, 1)
-            table += (cross[..., bins].T * weights[:, None]) @ cross[..., bins[c]]
-            for row, place in np.argwhere(self.leg_of == c):
-                result[row] += table[self.leg_of, self.pair_of[row, place], self.pair_of].sum(
-                    axis=1
-                )
+        split = self._split
+        bins, u = split.legs[:, 0], split.filters[split.legs[:, 1]]
+        factors = _factors(self._observed, 3, self.q) * split.measure
+        total = (self._signal.T * factors[SIGNAL] + self._noise[..., None] * factors[NOISE]).T
+        result = np.zeros((len(split.leg_of),) * 2)
+        count = min(int(np.ceil(len(self.q) * len(split.pairs) ** 2 / _VALUES_PER_BLOCK)), len(u.T))
+        blocks = np.array_split(np.arange(len(self.q)), count)
+        for some in tqdm(blocks, "Non-Gaussian covariance", delay=3):
+            h, g = np.array([self._h(index) for index in some]), self._g[some]
+            for c, mine in enumerate(bins):
+                weights = u[:, some] * u[c, some]
+                table = np.tensordot(weights * total[some][:, mine, bins].T, h, 1)
+                table += (g[..., bins].T * (weights * factors[SIGNAL, some])[:, None]) @ g[
+                    ..., mine
+                ]
+                for row, place in np.argwhere(split.leg_of == c):
+                    terms = table[split.leg_of, split.pair_of[row, place], split.pair_of]
+                    result[row] += terms.sum(axis=1)
         return result
 
-    def with_second(self, second: _Second, total: Floats, cross: Floats) -> Floats:
+    def with_second(self, second: _Second) -> Floats:
         """PB, as [row of second order, row of Map3]."""
-        bins, radii = self.legs[self.leg_of].transpose(2, 0, 1)
-        weights, result = (
-            second.weights(np.log(self.fields.q)),
-            np.zeros((len(second.bins), len(bins))),
-        )
+        split, observed = self._split, self._observed
+        factors = np.sqrt(_factors(observed, 2, self.q) * _factors(observed, 3, self.q))
+        # The two orders may have different pixels. The coarser ones then average the others' noise.
+        ratio = observed.window(self.q, 2) / observed.window(self.q, 3)
+        total = self._signal.T * factors[SIGNAL] * ratio
+        total += self._noise[..., None] * factors[NOISE] * np.minimum(ratio, 1 / ratio)
+        bins, filters = split.legs[split.leg_of].transpose(2, 0, 1)
+        weights = second.weights(np.log(self.q)) * ratio
+        result = np.zeros((len(second.bins), len(bins)))
         for i, j in np.unique(second.bins, axis=0):
             spectra = sum(
-                total[:, bins, a] * cross[:, self.pair_of, b] for a, b in [(i, j), (j, i)]
+                total.T[:, bins, a] * self._g[:, split.pair_of, b] for a, b in [(i, j), (j, i)]
             )
             rows = (second.bins == (i, j)).all(axis=1)
-            result[rows] = weights[rows] @ (spectra * self.fields.filters.T[:, radii]).sum(axis=2)
+            result[rows] = weights[rows] @ (spectra * split.filters.T[:, filters]).sum(axis=2)
         return result
 
 
 def non_gaussian_covariance(
-    rows: Sequence[Row], lenses: Lenses, spectrum: Spectrum, area: float, noise: Floats
+    rows: Sequence[Row], split: PairFilters | None, observed: Observed, lenses: Lenses
 ) -> Floats:
-    """What is added to `gaussian_covariance` of the same arguments."""
+    """What is added to the Gaussian terms; ``split`` is of those ``rows`` that are Map3, if any."""
     two, three = ([i for i, row in enumerate(rows) if len(row.bins) == n] for n in (2, 3))
     result = np.zeros((len(rows), len(rows)))
-    halo, response = (
-        np.zeros((len(rows), *lenses.number.shape)),
-        np.zeros((len(rows), len(lenses.number))),
-    )
-    second = _Second([rows[i] for i in two]) if two else None
-    third = _Third.of([rows[i] for i in three], lenses) if three else None
+    halo = np.zeros((len(rows), *lenses.number.shape))
+    response = np.zeros((len(rows), len(lenses.number)))
+    second = _Second([rows[i] for i in two], observed, lenses) if two else None
+    third = None if split is None else _Third(split, observed, lenses)
     for order, index, part in [(2, two, second), (3, three, third)]:
         if part is not None:
-            values = part.values(lenses)
-            halo[index], response[index] = values.halo, values.response(lenses, order)
+            halo[index] = part.values(np.sqrt(_factors(observed, order, part.q)[SIGNAL])).halo
+            response[index] = part.values().response(lenses, order)
     if third is not None:
-        total = signal_spectra(spectrum, len(noise), third.fields.q).T + np.diag(noise) * ARCMIN**2
-        cross, own = third.spectra(lenses, total)
-        result[np.ix_(three, three)] = third.with_itself(total, cross, own)
+        result[np.ix_(three, three)] = third.with_itself()
         if second is not None:
-            block = third.with_second(second, total, cross)
-            result[np.ix_(two, three)], result[np.ix_(three, two)] = block, block.T
+            block = third.with_second(second)
+            result[np.ix_(two, three)] = block
+            result[np.ix_(three, two)] = block.T
     halo = (halo * np.sqrt(lenses.number)).reshape(len(rows), -1)
-    result = (result + halo @ halo.T) / (area * (60 * ARCMIN) ** 2)
+    result = (result + halo @ halo.T) / observed.footprint.steradians
     return result + response * lenses.background @ response.T

@@ -17,7 +17,8 @@ Here n = 2 Sum +-1. T is taken at each bin's mean side, and <> averages over its
 measured function does. With bins that are fine and cover all sides, F' is F.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,18 +80,22 @@ class RangeFilter:
         # Below a twentieth of the range, the filter no longer changes with a short side.
         low, high = np.log(ell_range[0] / 20), np.log(ell_range[1])
         self._ln_ell = np.arange(low, high + _MARGIN * self._steps[0], self._steps[0])
-        psi = np.arange(-_MARGIN, np.pi / self._steps[1] + _MARGIN) * self._steps[1]
 
-        bessel, table = self._bin_averages(), np.zeros((), np.complex64)
+    def _terms(self) -> Iterator[NDArray[np.complex64]]:
+        """The table [ell2, ell3, psi] of each of the four terms, without the vertex's phase."""
+        psi = np.arange(-_MARGIN, np.pi / self._steps[1] + _MARGIN) * self._steps[1]
+        m = np.arange(-self._highest, self._highest + 1)
+        bessel = self._bin_averages()
         for signs, kernels in zip(_SIGNS, self._kernels(), strict=True):
-            m = np.arange(-self._highest, self._highest + 1)
             harmonics = bessel[np.abs(2 * sum(signs) - m)] @ kernels @ bessel[np.abs(m)].mT
             # Only the real part counts, so the term with the vertex's M* is conjugated.
             waves = np.exp(-1j * signs[0] * np.outer(m - 2 * signs[2], psi)) / len(_SIGNS)
-            table = table + np.tensordot(
-                harmonics.astype(np.float32), waves.astype(np.complex64), (0, 0)
-            )
-        self._table = ndimage.spline_filter(table, output=np.complex64)
+            yield np.tensordot(harmonics.astype(np.float32), waves.astype(np.complex64), (0, 0))
+
+    @cached_property
+    def _table(self) -> NDArray[np.complex64]:
+        """The spline through their sum."""
+        return ndimage.spline_filter(sum(self._terms()), output=np.complex64)
 
     def _kernels(self) -> Floats:
         """T as [signs, m, s, t]. The sign of a J of negative order cancels on the way back."""
@@ -124,12 +129,30 @@ class RangeFilter:
         )
         return averages * faded * self._sides**2 * np.diff(np.log(self._edges))
 
-    def __call__(self, first: Floats, second: Floats, third: Floats) -> Floats:
-        """At closed triangles of multipoles, of which ``first`` belongs to the vertex."""
+    def _look_up(
+        self, table: NDArray[np.complex64], first: Floats, second: Floats, third: Floats
+    ) -> NDArray[np.complex128]:
         psi = np.arccos(np.clip((first**2 - second**2 - third**2) / (2 * second * third), -1, 1))
         places = [
             np.maximum(np.log(x) - self._ln_ell[0], 0) / self._steps[0] for x in (second, third)
         ]
         places.append(psi / self._steps[1] + _MARGIN)
-        values = ndimage.map_coordinates(self._table, places, prefilter=False, mode="mirror")
-        return np.real(values * _vertex_phase(second, third, psi)[1])
+        values = ndimage.map_coordinates(table, places, prefilter=False, mode="mirror")
+        return values * _vertex_phase(second, third, psi)[1]
+
+    def __call__(self, first: Floats, second: Floats, third: Floats) -> Floats:
+        """At closed triangles of multipoles, of which ``first`` belongs to the vertex."""
+        return self._look_up(self._table, first, second, third).real
+
+    def with_b_modes(self, first: Floats, second: Floats, third: Floats) -> Floats:
+        """The filter for E or B modes on each leg, as [E or B, E or B, E or B, *first.shape].
+
+        M takes up E + iB, and M* takes up E - iB. The triangle is the one that turns left.
+        """
+        result = np.zeros((2, 2, 2, *first.shape))
+        for signs, term in zip(_SIGNS, self._terms(), strict=True):
+            table = ndimage.spline_filter(term, output=np.complex64)
+            values = self._look_up(table, first, second, third)
+            modes = [[1, 1j * signs[0] * sign] for sign in signs]
+            result += np.einsum("a,b,c,...->abc...", *modes, values).real
+        return result

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emulator_core.arrays import Floats
-from emulator_core.covariance.gaussian import Spectrum, signal_spectra
+from emulator_core.covariance.observed import Spectrum, signal_spectra
 from emulator_core.datasets.sources import Sources
 from emulator_core.optional import require
 

@@ -6,8 +6,8 @@ from scipy.special import j1
 from sky_mocks import compare
 
 from emulator_core import LensingModel
+from emulator_core.covariance.footprint import Footprint
 from emulator_core.covariance.lenses import _nfw_transform, halo_lenses
-from emulator_core.lensing.pixel_window import pixel_window
 
 
 @pytest.mark.parametrize("haloes", [False, True])
@@ -25,13 +25,13 @@ def test_patches_have_an_edge(tmp_path):
 
 
 def test_the_slices_add_up_to_the_model():
-    model, ell = LensingModel(euclid_sources(), map2=[4], nside=1024), np.array([300.0, 3000.0])
-    lenses, bare = halo_lenses(model, (COSMO, None, None), 1000), model.spectra
-    window = pixel_window(ell, 1024)
+    model, ell = LensingModel(euclid_sources(), map2=[4]), np.array([300.0, 3000.0])
+    disc = Footprint.disc(1000, np.ones(1))
+    lenses, bare = halo_lenses(model, (COSMO, None, None), disc), model.spectra
     power = lenses.weights[0] ** 2 @ lenses.power(ell)
-    assert worst(power, bare.c_kappa(ell, COSMO) * window**2) < 0.02
+    assert worst(power, bare.c_kappa(ell, COSMO)) < 0.02
     bispectrum = lenses.weights[0] ** 3 @ lenses.bispectrum(np.array([ell] * 3))
-    assert worst(bispectrum, bare.b_kappa(ell, ell, ell, COSMO) * window**3) < 0.02
+    assert worst(bispectrum, bare.b_kappa(ell, ell, ell, COSMO)) < 0.02
     one_halo = np.einsum(
         "s,sh,sh->", lenses.weights[0] ** 2, lenses.number, lenses.profiles(ell)[..., 1] ** 2
     )

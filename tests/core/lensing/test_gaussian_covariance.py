@@ -1,7 +1,9 @@
 import numpy as np
 from scipy import fft
 
-from emulator_core.covariance.gaussian import gaussian_covariance
+from emulator_core.covariance.analytic import analytic_covariance
+from emulator_core.covariance.footprint import Footprint
+from emulator_core.covariance.observed import Observed
 from emulator_core.datasets.rows import all_rows
 
 CELLS, PIXEL, MOCKS = 128, 1.0, 4000  # arcmin
@@ -16,6 +18,10 @@ def shape(ell):
 
 def spectrum(ell, bins):
     return (MIXING @ MIXING.T)[bins[0] - 1, bins[1] - 1] * shape(ell)
+
+
+def gaussian_covariance(rows, spectrum, area, noise):
+    return analytic_covariance(rows, Observed(spectrum, Footprint.disc(area, noise)), None)
 
 
 def measure(rows, rng):
