@@ -72,7 +72,7 @@ def parameters_from(params: Mapping[str, object], response: Response) -> dict[st
             merged = cobaya.input.merge_params_info([default_parameters(response), params])
             parameterization = cobaya.parameterization.Parameterization(merged)
             prior = cobaya.prior.Prior(parameterization)
-        except (TypeError, ValueError, AttributeError) as error:
+        except (TypeError, ValueError, AttributeError, KeyError) as error:
             raise InputError(f"params: {error}") from error
     return _parameters(parameterization, prior)
 

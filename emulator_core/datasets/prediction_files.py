@@ -6,6 +6,7 @@ from pathlib import Path
 from emulator_core.datasets.rows import Row
 from emulator_core.datasets.survey_files import Measurement, blaming
 from emulator_core.datasets.text import read_text_table
+from emulator_core.datasets.text_lines import Dialect
 from emulator_core.errors import InputError
 
 _FORMAT, _VERSION = "bcm-likelihood prediction", 1
@@ -28,7 +29,7 @@ def prediction_text(prediction: Measurement) -> str:
 
 def read_prediction(path: Path) -> Measurement:
     """Read `prediction_text`. Without the header, as before version 1, Map3 states no range."""
-    table = read_text_table(path, lambda name: name in _COLUMNS, least_columns=4)
+    table = read_text_table(path, lambda name: name in _COLUMNS, dialect=Dialect(" "))
     if table.names != ("statistic", "bins", "scales", "value"):
         raise InputError(
             f"{path} is neither a data set nor a prediction. For a plain vector, describe it with "

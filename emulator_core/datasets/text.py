@@ -122,14 +122,18 @@ def _without_empty_end(cells: list[str]) -> list[str]:
     return cells
 
 
-def _is_damaged_row(cells: list[str], width: int) -> bool:
-    """Whether a line just above the rows is one of them, and no title or header like "z 1 2"."""
-    cells = _without_empty_end(cells)
+def _is_damaged_row(cells: list[str], *, is_full: bool) -> bool:
+    """Whether a line just above the rows is one of them, and no title or header like "z 1 2".
+
+    Args:
+        cells: Those of the line, or if it ``is_full``, those in the columns of numbers.
+        is_full: Whether it has as many cells as the rows.
+    """
     numbers = [cell for cell in cells if number(cell) is not None]
-    if not numbers or 2 * len(numbers) < len(cells):
+    if not numbers or 2 * len(numbers) < len(_without_empty_end(cells)):
         return False
     if all(cell.isdigit() for cell in numbers):
-        return len(cells) == width and cells[0] in numbers
+        return is_full and cells[0] in numbers
     return True
 
 
@@ -138,23 +142,28 @@ def _first_row(lines: Lines, dialect: Dialect) -> tuple[int, int]:
     rows = [row for row in map(dialect.cells, lines.sample()) if count_numbers(row)]
     if not rows:
         return len(lines.texts), 0
-    width = Counter(map(len, rows)).most_common(1)[0][0]
+    mostly_numbers = [row for row in rows if 2 * count_numbers(row) >= len(row)]
+    width = Counter(map(len, mostly_numbers or rows)).most_common(1)[0][0]
     full = [row for row in rows if len(row) == width]
     numerical = [i for i in range(width) if 2 * count_numbers([x[i] for x in full]) >= len(full)]
-    if not any(number(x[i]) is not None for x in full for i in numerical):
-        numerical = list(range(width))
 
-    def is_row(cells: list[str]) -> bool:
-        if len(cells) == width:
-            if cells == ["", *map(str, range(width - 1))]:  # The header that pandas writes.
-                return False
-            cells = [cells[i] for i in numerical]
+    def telling(index: int) -> tuple[list[str], bool]:
+        cells = dialect.cells(lines.texts[index])
+        if cells == ["", *map(str, range(width - 1))]:  # The header that pandas writes.
+            return [], False
+        is_full = len(cells) == width
+        return [cells[i] for i in numerical] if is_full and numerical else cells, is_full
+
+    def is_row(index: int) -> bool:
+        cells, _ = telling(index)
         others = [cell for cell in cells if number(cell) is None]
         return len(others) < len(cells) and all(map(_GAP.fullmatch, others))
 
-    found = (i for i, text in enumerate(lines.texts) if is_row(dialect.cells(text)))
-    first = next(found, len(lines.texts))
-    while first and _is_damaged_row(dialect.cells(lines.texts[first - 1]), width):
+    first = next(filter(is_row, range(len(lines.texts))), len(lines.texts))
+    while first:
+        cells, is_full = telling(first - 1)
+        if not _is_damaged_row(cells, is_full=is_full):
+            break
         first -= 1
     return first, width
 
@@ -219,7 +228,10 @@ def _refuse_numbered_header(path: Path, rows: Lines, dialect: Dialect, width: in
 
 
 def read_text_table(
-    path: Path, known: Callable[[str], object] = lambda _: False, least_columns: int = 1
+    path: Path,
+    known: Callable[[str], object] = lambda _: False,
+    least_columns: int = 1,
+    dialect: Dialect | None = None,
 ) -> TextTable:
     """Read a table that is parted by spaces, tabs, commas or semicolons.
 
@@ -228,11 +240,12 @@ def read_text_table(
         known: Whether a name in lower case is one that the caller looks for. That tells the header
             from other comments.
         least_columns: How many columns the caller needs, which settles what a lone comma means.
+        dialect: That of the format, if it has one.
     """
     import pandas
 
     lines = read_lines(path)
-    dialect = find_dialect(path, lines, least_columns)
+    dialect = dialect or find_dialect(path, lines, least_columns)
     first, width = _first_row(lines, dialect)
     rows = Lines(lines.texts[first:], lines.numbers[first:], {})
     if not rows.texts:
@@ -256,7 +269,6 @@ def read_text_table(
         skipinitialspace=True,
         na_filter=False,
         low_memory=False,
-        float_precision="round_trip",
     )
     names, units = zip(*_header(preamble, dialect, width, known), strict=True)
     return TextTable(path, names, units, rows.numbers, preamble, dialect.decimal_comma, cells)

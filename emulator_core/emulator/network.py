@@ -92,20 +92,22 @@ class Network:
                 raise InputError(f"{name} has shape {array.shape} instead of {expected[name]}")
 
     def __call__(self, inputs: Mapping[str, ArrayLike]) -> jax.Array:
-        """The outputs along a last axis, for ``inputs`` that broadcast against each other."""
+        """The outputs along a last axis, for ``inputs`` that broadcast against each other.
+
+        They are computed in the caller's precision, float64. The rounding of float32 would put
+        noise of 1e-6 on ln L, which stops minimisers that take finite differences.
+        """
         # Inputs of one shape enter the first layer together, so constants are not repeated.
         groups: dict[tuple[int, ...], list[int]] = {}
         for index, name in enumerate(self.inputs):
             groups.setdefault(np.shape(inputs[name]), []).append(index)
-        product = jnp.zeros((), jnp.float32)
+        product = jnp.zeros(())
         for shape, group in groups.items():
             x = [(inputs[self.inputs[i]] - self.input_mean[i]) / self.input_scale[i] for i in group]
-            columns = jnp.stack(x, axis=-1, dtype=jnp.float32).reshape(-1, len(group))
+            columns = jnp.stack(x, axis=-1, dtype=float).reshape(-1, len(group))
             product += matmul(columns, self.layers[0].weight[np.array(group)]).reshape(*shape, -1)
         y = _after_first_product(self.layers, product.reshape(-1, product.shape[-1]))
-        return (
-            y.reshape(*product.shape[:-1], -1).astype(float) * self.output_scale + self.output_mean
-        )
+        return y.reshape(*product.shape[:-1], -1) * self.output_scale + self.output_mean
 
     def _arrays(self) -> dict[str, Array]:
         names = _SCALINGS if self.output_k is None else (*_SCALINGS, "output_k")

@@ -175,9 +175,9 @@ class EmulatedModel(LensingModel):
         inside = (self._low <= x) & (x <= self._high)
         if xp is np and not inside.all():
             self.limits[inside.argmin()].enforce(x[inside.argmin()])
-        standard = ((x[self._inputs] - self._mean) / self._spread).astype(np.float32)
+        standard = (x[self._inputs] - self._mean) / self._spread
         if xp is np:
-            with jax.core.eval_context():
+            with jax.enable_x64(True), jax.core.eval_context():
                 output: Array = np.asarray(self._forward(standard))
         else:
             output = self._forward(standard)

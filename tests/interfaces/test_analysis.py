@@ -13,10 +13,12 @@ from helpers import BARYONS, COSMO, ROOT, STRONG, TABLE_4, gaussian_sources, ref
 from bcm_likelihood import Likelihood
 from bcm_likelihood.chains import load_chain
 from bcm_likelihood.cli.main import main
+from bcm_likelihood.nuts import dispersed_starts
 from bcm_likelihood.runs import read_run
 from emulator_core import DataSet, InputError, OutOfRangeError, Systematics
 
 DATA = DataSet.load("euclid_dr1")
+FEEDBACK, LENSING = "bcm_likelihood.cobaya.Feedback", "bcm_likelihood.cobaya.Lensing"
 SMALL = {"statistics": ["xi_kappa", "map2"], "accuracy": 0.5}
 
 
@@ -136,19 +138,56 @@ def test_nuts_against_a_grid_and_the_plots(tmp_path, emulator, capsys):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"params": {"S9": 1}}, "Unknown parameter 'S9'"),
+        ({"params": {"S9": 1}}, "Could not find anything to use input parameter.*S9"),
         ({"params": {"h": {"value": "lambda S8: S8"}}}, "cannot be a function"),
         (
-            {"params": {"h": {"prior": {"dist": "beta", "loc": 0, "scale": 1}}}},
+            {
+                "params": {
+                    "h": {"prior": {"dist": "beta", "a": 2, "b": 2, "loc": 0.6, "scale": 0.2}}
+                }
+            },
             "prior of h must be",
         ),
         ({"theory": {"camb": None}}, "use Cobaya itself"),
+        ({"theory": {FEEDBACK: {"respones": "bacco"}}}, "respones"),
+        ({"params": {"Omega_m": {"prior": [0.05, 0.4]}}}, "prior is wider than the model"),
+        ({"params": {"alpha_ia": {"prior": [-1, 1]}}}, "alpha_ia has no effect while A_ia is 0"),
+        ({"likelihood": {LENSING: {"data_file": "euclid_dr1", "baryons": False}}}, "uses Feedback"),
     ],
 )
 def test_runs_that_need_cobaya_are_refused(tmp_path, change, message):
     run = example()
     with pytest.raises(InputError, match=message):
         read_run(written(tmp_path, run | {x: run[x] | y for x, y in change.items()}))
+
+
+def test_a_run_is_read_as_cobaya_reads_it(tmp_path):
+    run = example(theory_error="TEXT")
+    run["theory"][FEEDBACK]["params"] = {"log_mc": 13.5}
+    run["params"]["A_ia"] = {"prior": {"dist": "norm", "loc": 1, "scale": 0.2}, "ref": [1.1, 0.1]}
+    path = written(tmp_path, run)
+    path.write_text(path.read_text().replace("TEXT", "1e-2"))
+    posterior, model = read_run(path), get_model(str(path))
+    assert list(posterior.priors) == ["Omega_m", "S8", "A_ia"]
+    np.testing.assert_allclose(posterior.start, [0.306, 0.815, 1.1])
+    assert posterior.likelihood.options.theory_error == 0.01
+    ours = posterior.log_density(posterior.start) + 0.5**2 / 2
+    assert ours == pytest.approx(model.loglike(posterior.start)[0], rel=1e-6)
+
+
+def test_a_prior_wider_than_the_emulator_is_refused(tmp_path, emulator):
+    run = example(emulator=emulator)
+    run["params"]["S8"]["prior"]["min"] = 0.7
+    with pytest.raises(InputError, match=r"wider than the model: S8 = 0\.7 .* emulator"):
+        read_run(written(tmp_path, run))
+
+
+def test_nuts_starts_its_chains_apart(direct):
+    sigma = np.diag(direct.covariance(direct.fisher(direct.differences(direct.start)))) ** 0.5
+    rng = np.random.default_rng(0)
+    starts = dispersed_starts(direct, rng)
+    assert ((direct.low < starts) & (starts < direct.high)).all()
+    assert (np.ptp(starts, axis=0) > sigma).all()
 
 
 def test_contamination_and_cuts(tmp_path, capsys):

@@ -156,6 +156,7 @@ def test_a_joint_run_with_cobayas_des_likelihood(tmp_path):
         ({"halofit_version": "mead2016", "params": {"HMCode_A_baryon": 2.5}}, "counted twice"),
         ({"params": {"omch2": {"prior": {"min": 0.001, "max": 0.99}}}}, "prior is wider"),
         ({"params": {"omk": 0.01}}, "curved"),
+        ({"halofit_version": "mead2020"}, "would have no effect.*its own option gravity"),
     ],
 )
 def test_wrong_set_ups_are_refused(options, message):
@@ -169,3 +170,68 @@ def test_the_example_with_sigma8_as_an_input():
     loglike, (s8,) = model.loglike({"omch2": 0.11937, "sigma8": 0.807} | TABLE_4)
     assert -0.3 < loglike < 0
     assert s8 == pytest.approx(0.807 * 1.02**0.5, rel=3e-4)
+
+
+def ours_alone(code, params, **extra_args):
+    """The model of one Map2 value beside a Boltzmann code, without baryons."""
+    lensing = {"data_file": "euclid_dr1", "baryons": False, "scale_cuts": {"map2": [30, None]}}
+    return get_model(
+        {
+            "theory": {code: {"extra_args": extra_args}, GRAVITY: {"k_max": 5}},
+            "likelihood": {LENSING: lensing | {"statistics": "map2"}},
+            "params": params,
+            "stop_at_error": True,
+        }
+    )
+
+
+def cosmology_of(model, point=()):
+    assert np.isfinite(model.loglike(dict(point))[0])
+    return model.theory[GRAVITY].get_cosmology()
+
+
+def test_plancks_parameters_work_as_they_are(caplog):
+    params = {"omegabh2": 0.02237, "omegach2": 0.12, "ns": 0.9649, "As": 2.1e-9, "mnu": 0.06}
+    params["cosmomc_theta"] = {"prior": {"min": 0.0104, "max": 0.01042}}
+    cosmo = cosmology_of(ours_alone("camb", params), {"cosmomc_theta": 0.0104092})
+    assert "cannot be checked before the run" in caplog.text
+    # Planck 2018, arXiv:1807.06209, Table 2.
+    assert (cosmo.h, cosmo.Omega_m, cosmo.m_nu) == pytest.approx((0.6736, 0.3153, 0.06), rel=3e-3)
+    assert (cosmo.n_s, cosmo.w0, cosmo.wa) == (0.9649, -1, 0)
+
+
+def test_the_prior_is_checked_through_other_names_and_extra_arguments():
+    params = {"omegabh2": 0.0224, "omegach2": {"prior": [0.1, 0.6]}, "As": 2.1e-9}
+    with pytest.raises(LoggedError, match=r"wider than the model: Omega_m = 1\.27"):
+        ours_alone("camb", params, H0=70)
+
+
+def test_tabulated_dark_energy_is_taken_from_camb():
+    a = np.geomspace(1e-5, 1, 300)
+    tables = {"use_tabulated_w": True, "wde_a_array": a, "dark_energy_model": "ppf"}
+    cosmo = cosmology_of(ours_alone("camb", CAMB, wde_w_array=-0.8 - 0.3 * (1 - a), **tables))
+    assert (cosmo.w0, cosmo.wa) == pytest.approx((-0.8, -0.3), abs=1e-3)
+    with pytest.raises(LoggedError, match=r"differs by up to .* from any w0 \+ wa"):
+        cosmology_of(ours_alone("camb", CAMB, wde_w_array=-1 + 0.3 * np.sin(9 * a) ** 2, **tables))
+
+
+def test_class_counts_all_its_matter_and_takes_masses_as_text():
+    installed("classy")
+    params = CLASS | {"m_ncdm": {"value": "lambda h: '0.05,0.1'", "derived": False}}
+    fluid = {"Omega_Lambda": 0, "w0_fld": -0.9, "wa_fld": 0.1}
+    model = ours_alone("classy", params, N_ncdm=2, N_ur=1.0176, f_idm=0.3, **fluid)
+    cosmo = cosmology_of(model)
+    assert cosmo.Omega_m == pytest.approx((0.0245 + OMEGA_C + 0.15 / 93.14) / 0.49, rel=1e-4)
+    assert (cosmo.m_nu, cosmo.w0, cosmo.wa) == pytest.approx((0.15, -0.9, 0.1), abs=1e-3)
+
+
+def test_other_likelihoods_parameters_are_not_hmcodes():
+    other = {"other": {"external": lambda beta_0, theta_0, c_min: 0.0}}
+    model = joint(likelihoods=other, params={"beta_0": 1, "theta_0": 1, "c_min": 1})
+    assert list(model.likelihood) == [LENSING, "other"]
+
+
+def test_a_missing_gravity_component_is_named():
+    info = {"theory": {"camb": None, FEEDBACK: None}, "params": CAMB}
+    with pytest.raises(LoggedError, match=r"cobaya\.Gravity \(or BoltzmannGravity"):
+        get_model(info | {"likelihood": {LENSING: {"data_file": "euclid_dr1"}}})

@@ -4,7 +4,10 @@ from helpers import COSMO, STRONG, run_python, worst
 
 from bcm_likelihood import Likelihood
 from bcm_likelihood.cli.main import main
+from bcm_likelihood.settings.survey import SurveySettings
+from bcm_likelihood.settings.yaml_files import read_yaml
 from emulator_core import DataSet, Systematics, cosmology_from, load_response
+from emulator_core.archive import shipped
 from emulator_core.emulator.network import Network
 
 
@@ -41,12 +44,18 @@ def test_mock_of_another_survey(tmp_path):
     ("text", "message"),
     [
         ("area: 100", "Did you mean 'area_deg2'"),
-        ("area_deg2: -1", "area_deg2 must be a positive number"),
+        ("area_deg2: -1", "area_deg2 = -1 should be greater than 0"),
         ("baryons: {log_Mc: 13}", "Did you mean 'log_mc'"),
         ("baryons: {log_mc: 20}", "log_mc = 20 is outside"),
-        ("xi_kappa: {min: 1, max: 10}", "xi_kappa: min, max, bins must be finite"),
-        ("map2: [2, four]", "map2 must be finite numbers"),
+        ("xi_kappa: {min: 1, max: 10}", "xi_kappa: bins is not set"),
+        ("map2: [2, four]", "map2: item 2 = 'four' should be a valid number"),
         ("sources: {file: missing.txt}", "missing.txt"),
+        ("", "survey.yaml is empty"),
+        ("map2: [4]\ncovariance:", "covariance has no value"),
+        ("map2: [4]\nmap3_range: [8, 16]", "map3_range would have no effect without map3"),
+        ("baryons: null\nresponse: tng", "response would have no effect"),
+        ("accuracy: yes", "accuracy: it must be a number, not True"),
+        ("cosmology: {h: 68.1}", "h = 68.1 is outside [0.1, 3]"),
         ("- a list", "name: value"),
         ("map2: [2", "not valid YAML"),
         ("map2: [2]\nmap3: [4]\nmap2: [8]", "'map2' is set a second time on line 3"),
@@ -58,6 +67,12 @@ def test_bad_settings(tmp_path, capsys, text, message):
     assert main(["mock", str(tmp_path / "survey.yaml"), "-o", str(tmp_path / "set.npz")]) == 1
     assert message in capsys.readouterr().err
     assert not (tmp_path / "set.npz").exists()
+
+
+def test_the_listed_survey_holds_the_defaults():
+    listed, defaults = SurveySettings.of(read_yaml(shipped("euclid_dr1.yaml"))), SurveySettings()
+    assert listed.record() == defaults.record()
+    assert set(SurveySettings.model_fields) - listed.model_fields_set <= {"xi_plus", "xi_minus"}
 
 
 def test_help_does_not_load_jax():

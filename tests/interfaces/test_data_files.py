@@ -48,7 +48,10 @@ def test_des_map3_must_state_its_range():
     assert data.n_mocks == 500
     text = {"values": reference("des_y3/map3_table.txt"), "statistic": "map3", "n_mocks": 500}
     text |= {"columns": ["bin1", "bin2", "bin3", "theta", "value", "skip", "skip"]}
-    same = load_data(text | {"sources": files["sources"], "covariance": files["files"]})
+    text |= {"sources": files["sources"], "covariance": files["files"]}
+    with pytest.raises(InputError, match="does not say which triangles"):
+        load_data(text)
+    same = load_data(text | {"map3_range": "complete"})
     assert same.rows == data.rows
     np.testing.assert_allclose([same.values, *same.covariance], [data.values, *data.covariance])
     both = {"files": [reference("des_y3/xipm.fits"), files["files"]], "map3_range": "complete"}
@@ -73,9 +76,12 @@ def test_n_of_z_from_fits_and_sacc():
 
 def test_another_codes_sacc_file():
     path = reference("nofz/firecrown_sacc.fits")
-    with pytest.raises(InputError, match="set bins_per_decade"):
+    with pytest.raises(InputError, match="Set edges to"):
         load_data(path)
-    data, raw = load_data({"files": path, "bins_per_decade": 10}), sacc.Sacc.load_fits(str(path))
+    data, raw = (
+        load_data({"files": path, "edges": {"min": 2.5, "max": 250, "bins": 20}}),
+        sacc.Sacc.load_fits(str(path)),
+    )
     np.testing.assert_array_equal(
         data.select(["xi_minus"]).values, raw.get_mean("galaxy_shear_xi_minus")
     )
@@ -106,7 +112,12 @@ def plain_files(tmp_path):
     np.save(tmp_path / "small.npy", np.eye(54))
 
     def load(**changes):
-        settings = {"values": "data.csv", "value_column": 2, "sources": "{file: nz.txt}"}
+        settings = {
+            "values": "data.csv",
+            "value_column": 2,
+            "sources": "{file: nz.txt, z_is: centres}",
+        }
+        settings |= {"map3_range": "complete"}
         settings |= {"xi_kappa": "{min: 1, max: 100, bins: 15}", "n_mocks": 570}
         settings |= {name: [2, 4, 8, 16, 32] for name in ("map3", "map2")}
         settings |= {"covariance": "[cov.txt, cov.npy]"} | changes
@@ -133,7 +144,13 @@ def test_text_and_npy_files_with_a_sum_of_covariances(plain_files):
         ({"covariance": "none.npy"}, "Cannot read .*none.npy"),
         ({"n_mocks": "null"}, "Set n_mocks"),
         ({"value_column": "null"}, "2 columns; set value_column"),
-        ({"statistic": "map2", "columns": "[skip, value]"}, "each of value, theta once"),
+        ({"statistic": "map2", "columns": "[skip, value]"}, "cannot be used together with columns"),
+        (
+            {"edges": "{min: 1, max: 100, bins: 14}"},
+            "a bin from 1 to 1.35936 arcmin, and edges says",
+        ),
+        ({"map3_range": "null"}, "does not say which triangles"),
+        ({"mock_statistics": "xi_plus"}, "Unknown statistic in mock_statistics"),
         ({"sources": "null"}, "values needs sources"),
         ({"covarience": "cov.txt"}, "Did you mean 'covariance'"),
     ],

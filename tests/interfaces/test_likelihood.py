@@ -79,7 +79,7 @@ def test_errors_of_the_theorys_size_do_not_drive_the_fit(likelihood):
         ({"form": "percival"}, "needs n_mocks"),
         ({"n_mocks": 570}, "needs n_parameters"),
         ({"n_mocks": 59, "n_parameters": 8}, "59 mocks are too few for 55 data points"),
-        ({"form": "percivall"}, "Did you mean 'percival'"),
+        ({"form": "percivall"}, "form = 'percivall' should be .* or 'percival'"),
         ({"theory_error": -1}, "theory_error"),
     ],
 )
