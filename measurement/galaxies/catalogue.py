@@ -20,6 +20,7 @@ _RESPONSES = (0.1, 3.0)
 _SAMPLE, _NEIGHBOURS = 20_000, 8
 
 Complexes = NDArray[np.complex128]
+Column = NDArray[np.floating]
 
 
 def unit_vectors(ra: Floats, dec: Floats) -> NDArray[np.float32]:
@@ -30,7 +31,7 @@ def unit_vectors(ra: Floats, dec: Floats) -> NDArray[np.float32]:
     return np.stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)], axis=1)
 
 
-def _require(name: str, values: Floats, passes: NDArray[np.bool_], rule: str) -> None:
+def _require(name: str, values: Column, passes: NDArray[np.bool_], rule: str) -> None:
     if not passes.all():
         first = int(np.argmin(passes))
         raise InputError(
@@ -39,10 +40,15 @@ def _require(name: str, values: Floats, passes: NDArray[np.bool_], rule: str) ->
         )
 
 
-def _column(name: str, given: ArrayLike, count: int) -> Floats:
+def _column(name: str, given: ArrayLike, count: int) -> Column:
     if np.ma.is_masked(given):
         raise InputError(f"{name} has masked values; leave those galaxies out")
-    values = as_floats(name, given)
+    values = np.asarray(given)
+    # A large catalogue keeps its narrow types.
+    if values.dtype not in (np.float32, np.int8) or name in ("ra", "dec"):
+        values = as_floats(name, values)
+    elif name != "bins":
+        values = values.astype(np.float32, copy=False)
     if values.shape != (count,):
         raise InputError(
             f"{name} needs one number for each of {count} galaxies, not {values.shape}"
@@ -75,11 +81,11 @@ class Galaxies:
 
     ra: Floats
     dec: Floats
-    e1: Floats
-    e2: Floats
-    weights: Floats
+    e1: Column
+    e2: Column
+    weights: Column
     bins: NDArray[np.int8]
-    response: Floats
+    response: Column
 
     def __init__(
         self,
@@ -116,7 +122,7 @@ class Galaxies:
         for name, values in {"e1": self.e1, "e2": self.e2}.items():
             sound = (np.abs(values) < _LARGEST_ELLIPTICITY) | (self.weights == 0)
             _require(name, values, sound, "an ellipticity, and no flag or percentage")
-        bins = self.bins.astype(float, copy=False)
+        bins = self.bins.astype(np.float32)
         whole = (bins >= 1) & (bins <= MAX_BINS) & (bins % 1 == 0)
         _require("bins", bins, whole, f"a whole number from 1 to {MAX_BINS}")
 
@@ -137,7 +143,7 @@ class Galaxies:
     def __repr__(self) -> str:
         return f"<Galaxies: {len(self)} in {self.n_bins} source bin(s)>"
 
-    def _sum_by_bin(self, values: Floats) -> Floats:
+    def _sum_by_bin(self, values: Column) -> Floats:
         return np.bincount(self.bins, values)[1:].astype(float)
 
     @property
@@ -175,7 +181,7 @@ class Galaxies:
 
         Times the area it is the power spectrum of the shape noise.
         """
-        squares = self._sum_by_bin(self.weights**2 * (self.e1**2 + self.e2**2))
+        squares = self._sum_by_bin(np.square(self.weights, dtype=float) * (self.e1**2 + self.e2**2))
         return squares / 2 / (self.total_weights * self.mean_response) ** 2
 
     @cached_property

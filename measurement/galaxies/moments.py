@@ -209,7 +209,7 @@ class Estimator:
         """In this process alone. Errors and p-values need several ``patches``."""
         regions = self._patches(galaxies, patches)
         self.check(galaxies, len(regions))
-        results = [self._sums(galaxies, x) for x in tqdm(regions, "Galaxies' patches", delay=3)]
+        results = [self._sums(galaxies, x) for x in tqdm(regions, "Patches", delay=3, leave=False)]
         return self._combine(lambda: results)
 
     def settings(self) -> dict[str, object]:
@@ -228,8 +228,8 @@ class Estimator:
 
         ``identity`` tells this catalogue from others, as JSON can hold it.
         """
-        results = Results(folder, {**identity, **self.settings(), "patches": patches})
         regions = {f"patch {i}": x for i, x in enumerate(self._patches(galaxies, patches), 1)}
+        results = Results(folder, {**identity, **self.settings(), "patches": patches})
         results.complete(
             list(regions),
             lambda name: self._sums(galaxies, regions[name]),

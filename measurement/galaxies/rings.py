@@ -23,11 +23,13 @@ from measurement.galaxies.regions import Index, Plate, on_plate, tiles
 
 #: At an accuracy of 1, in pixels: the radius of the first ring on a grid, and the largest radius
 #: before the pixels double.
-_FIRST_RADIUS, _LARGEST_RADIUS = 32, 112
+_FIRST_RADIUS, _LARGEST_RADIUS = 32, 160
 #: A tile's multipoles fill up to this many bytes, and its side up to this many pixels.
 _TILE_BYTES, _TILE_PIXELS = 8e8, 768
 #: Neighbours are looked up in strips, of which this many span the last edge.
 _STRIPS = 5
+#: In pixels, how far past its edge a ring may reach.
+_BLUR = 3
 
 Multipoles = NDArray[np.complex64]
 
@@ -85,9 +87,11 @@ class Rings:
         self._squares = np.maximum(self._edges**2, 1e-12)
         if self._close < len(edges) - 1:
             self._squares[self._close] = np.ceil(self._squares[self._close] - 1e-6) - 0.5
-        doublings = np.ceil(np.log2(self._edges[1:] / (_LARGEST_RADIUS * accuracy)))
-        self._pixels = 2 ** np.maximum(doublings, 0)
-        self._pixels[: self._close + 1] = 1
+        self._pixels = np.ones(len(edges) - 1)
+        for ring in range(self._close + 1, len(edges) - 1):
+            self._pixels[ring] = self._pixels[ring - 1]
+            if self._edges[ring + 1] > _LARGEST_RADIUS * accuracy * self._pixels[ring]:
+                self._pixels[ring] *= 2
 
     def __iter__(self) -> Iterator[tuple[Index, Multipoles]]:
         """Some galaxies at a time, in order of source bin, with G[term, ring, bin, galaxy].
@@ -140,7 +144,7 @@ class Rings:
 
     def _on_grid(self, vertices: Singles, pixel: float, rings: list[int], out: Multipoles) -> None:
         cells = np.floor(vertices / pixel).astype(np.int64)
-        margin = int(self._edges[rings[-1] + 1] / pixel) + 1
+        margin = int(self._edges[rings[-1] + 1] / pixel) + _BLUR
         low = cells.min(axis=0) - margin
         sides = cells.max(axis=0) + margin + 1 - low
         grid = np.zeros((self._plate.n_bins, *sides, COLUMNS + 1), np.float32)
@@ -150,32 +154,48 @@ class Rings:
             for field in {term.field for term in self._terms}
         }
         for ring in rings:
-            squares = self._squares[ring : ring + 2] / pixel**2
-            _convolve(fields, cells - low, squares, self._terms, out[:, ring])
+            for chosen, offsets in self._offsets(ring, cells):
+                _convolve(fields, cells[chosen] - low, offsets, self._terms, out[:, ring], chosen)
+
+    def _offsets(self, ring: int, cells: Whole) -> Iterator[tuple[Index | slice, Whole]]:
+        """Which vertices, and the offsets [axis, pixel] from them that are in the ring.
+
+        If the next ring has larger pixels, those draw the edge between the two, so that each pair
+        counts once. The edge then depends on where in its larger pixel a vertex lies.
+        """
+        pixel, outer_pixel = self._pixels[ring], self._pixels[min(ring + 1, len(self._pixels) - 1)]
+        ratio, radius = int(outer_pixel / pixel), int(self._edges[ring + 1] / pixel) + _BLUR
+        offsets = np.mgrid[-radius : radius + 1, -radius : radius + 1].reshape(2, -1)
+        offsets = offsets[:, (offsets**2).sum(axis=0) >= self._squares[ring] / pixel**2]
+        for place in np.ndindex(ratio, ratio):
+            steps = (offsets + np.reshape(place, (2, 1))) // ratio
+            inside = offsets[:, (steps**2).sum(axis=0) < self._squares[ring + 1] / outer_pixel**2]
+            if ratio == 1:
+                yield slice(len(cells)), inside
+            elif len(chosen := np.flatnonzero((cells % ratio == place).all(axis=1))):
+                yield chosen, inside
 
 
 def _convolve(
     fields: dict[Field, Multipoles],
     cells: Whole,
-    squares: Floats,
+    offsets: Whole,
     terms: Sequence[Term],
     out: Multipoles,
+    chosen: Index | slice,
 ) -> None:
-    """Fill out[term, bin, vertex] for the ring between two squared radii, in pixels."""
-    radius = int(np.sqrt(squares[1]))
+    """Fill out[term, bin, chosen] with the sums over the pixels at ``offsets`` from ``cells``."""
+    radius = int(np.abs(offsets).max(initial=0))
     low, high = cells.min(axis=0) - radius, cells.max(axis=0) + radius + 1
     shape = [next_fast_len(int(side), real=True) for side in high - low]
     spectra = {}
     for field, grid in fields.items():
+        window = grid[:, low[0] : high[0], low[1] : high[1]]
         padded = np.zeros((len(grid), *shape), np.complex64)
-        padded[:, : high[0] - low[0], : high[1] - low[1]] = grid[
-            :, low[0] : high[0], low[1] : high[1]
-        ]
+        padded[:, : window.shape[1], : window.shape[2]] = window
         spectra[field] = _fft(_fft(padded, 2, forward=True), 1, forward=True)
 
-    offsets = np.arange(-radius, radius + 1)
-    distances = offsets[:, None] ** 2 + offsets**2
-    dx, dy = offsets[np.argwhere((distances >= squares[0]) & (distances < squares[1])).T]
+    dx, dy = offsets
     phi = np.arctan2(dy, dx).astype(np.float32)
     # Only the rows that hold vertices are transformed back along their length.
     inner = slice(radius, high[0] - low[0] - radius)
@@ -194,6 +214,5 @@ def _convolve(
             for source, spectrum in enumerate(spectra[field]):
                 np.multiply(spectrum, mirrored if order < 0 else kernel, out=product)
                 rows = _fft(_fft(product, 0, forward=False)[inner], 1, forward=False)
-                np.take(rows, places, out=out[index, source], mode="clip")
-            if order < 0 and order % 2:
-                out[index] *= -1
+                values = rows.take(places)
+                out[index, source, chosen] = -values if order < 0 and order % 2 else values

@@ -61,9 +61,20 @@ def map2_weights(radius: float, edges: Floats) -> Floats:
 
     They are Int theta dtheta T / 2R^2 over each ring, with u = theta^2 / 4R^2,
     T+ = (u^2 - 4u + 2) exp(-u) / 8 and T- = u^2 exp(-u) / 8 (Crittenden et al. 2002).
+
+    Within a ring, xi is taken to have the slope that its neighbours show. Without that, rings as
+    wide as surveys use would give 1 to 2% too little.
     """
+
+    def integral(u: Floats) -> Floats:
+        return np.array([2 * u - u**2, -(u**2) - 2 * u - 2]) * np.exp(-u) / 8
+
     u = (edges / (2 * radius)) ** 2
-    return np.diff(np.array([2 * u - u**2, -(u**2) - 2 * u - 2]) * np.exp(-u) / 8)
+    ends, middles = integral(u), (u[1:] + u[:-1]) / 2
+    # Int T (u - middle) du, by parts and by Simpson's rule.
+    tilts = np.diff(u) * (ends[:, 1:] + ends[:, :-1] - 2 * integral(middles)) / 3
+    slopes = np.gradient(np.eye(len(middles)), axis=0) / np.gradient(middles)[:, None]
+    return np.diff(ends) + tilts @ slopes
 
 
 def _weights(row: Row, edges: Floats) -> Floats:

@@ -11,6 +11,8 @@ from itertools import product
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
 
 from emulator_core.arrays import Floats
 from emulator_core.datasets.rows import Row, mean_separation
@@ -20,8 +22,8 @@ from measurement.galaxies.multipoles import at_angles
 
 #: In units of the largest radius, the side at which the complete integral ends.
 _REACH = 7.0
-#: The complete integral has these edges in units of the smallest radius, and then even steps in ln.
-_INNER_EDGES, _STEP = (0.0, 0.25, 0.45, 0.65, 0.83), 0.15
+#: Its bins have this width in ln s, and even widths below this many of the smallest radius.
+_STEP, _KNEE = 0.17, 1.5
 #: With fewer triangles than this for each multipole, their number is taken as even in angle.
 _FEW_TRIANGLES = 25
 #: An angle has no triangles if it has less than this share of the mean.
@@ -40,7 +42,7 @@ class Sides:
     Attributes:
         edges: Of the bins.
         centres: Where the kernels are taken.
-        measure: What stands for Int s ds over each bin.
+        measure: [bin, centre]: turns a kernel's values into what stands for Int s ds T.
     """
 
     edges: Floats
@@ -52,15 +54,22 @@ class Sides:
         """The sums that surveys make, and that the theory models for a ``map3_range``."""
         edges = np.array(given)
         centres = mean_separation(edges[:-1], edges[1:])
-        return cls(edges, centres, centres**2 * np.diff(np.log(edges)))
+        return cls(edges, centres, np.diag(centres**2 * np.diff(np.log(edges))))
 
     @classmethod
     def complete(cls, radii: Sequence[float]) -> Self:
-        """Bins whose sums are the whole integral."""
-        low, high = min(radii), _REACH * max(radii)
-        outer = np.geomspace(low, high, int(np.ceil(np.log(high / low) / _STEP)) + 1)
-        edges = np.concatenate([np.multiply(_INNER_EDGES, low), outer])
-        return cls(edges, np.sqrt((edges[:-1] ** 2 + edges[1:] ** 2) / 2), np.diff(edges**2) / 2)
+        """Bins whose sums are the whole integral. They are even in asinh(s / scale).
+
+        A bin holds the mean of the three-point function, which is smoother than the function and
+        would give about 2% too little. Taking a 24th of the kernel's second difference from the
+        kernel undoes that, to fourth order in the step.
+        """
+        scale = _KNEE * min(radii)
+        count = int(np.ceil(np.arcsinh(_REACH * max(radii) / scale) / _STEP))
+        places = scale * np.sinh(_STEP / 2 * np.arange(2 * count + 1))
+        edges = places[::2]
+        sharpened = ndimage.convolve1d(np.eye(count), np.array([-1, 26, -1]) / 24, mode="reflect")
+        return cls(edges, places[1::2], np.diff(edges**2)[:, None] / 2 * sharpened)
 
 
 def rearranged(row: Row, order: Sequence[int]) -> Row:
@@ -120,11 +129,11 @@ def modes(moments: Complexes) -> Floats:
 
 def binned_kernels(radii: Sequence[float], sides: Sides, phi: Floats) -> Complexes:
     """`kernels` as [component, phi, s, t], with the measure, for angles even over the circle."""
-    measure = np.outer(sides.measure, sides.measure) * 2 * np.pi / len(phi)
-    return kernels(radii, sides.centres[:, None], sides.centres, phi[:, None, None]) * measure
+    values = kernels(radii, sides.centres[:, None], sides.centres, phi[:, None, None])
+    return sides.measure @ values @ sides.measure.T * (2 * np.pi / len(phi))
 
 
-def require_triangles(row: Row, kernel: Complexes, is_empty: np.ndarray) -> None:
+def require_triangles(row: Row, kernel: Complexes, is_empty: NDArray[np.bool_]) -> None:
     """Raise if too much of ``kernel`` lies where the catalogue has no triangles."""
     size = np.abs(kernel).sum(axis=0)
     if (missing := size[is_empty].sum() / size.sum()) > _MOST_MISSING:
