@@ -58,6 +58,13 @@ def on_first_rank(work: Callable[[], Result]) -> Result:
     return on_all_ranks(lambda rank, _: None if rank else work())[0]  # type: ignore[return-value]
 
 
+def on_each_rank(work: Callable[[], Result]) -> Result:
+    """Do ``work`` on every rank, which keeps its own result. If one fails they all raise."""
+    own: list[Result] = []
+    on_all_ranks(lambda *_: own.append(work()))
+    return own[0]
+
+
 def _difference(old: Any, new: Any, place: str = "") -> str | None:
     if isinstance(old, dict) and isinstance(new, dict):
         found = (_difference(old.get(x), new.get(x), f"{place} {x}") for x in old | new)
