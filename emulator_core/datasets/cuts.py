@@ -25,6 +25,7 @@ _OTHER_PROBES = re.compile(
     r"gammat|gamma_t|gammax|wtheta|w_theta|w|en|bn|cosebis|peee|pnee|(cl|galaxy|shear_cl)(_\w+)?"
     r"|\w*cmbkappa\w*|1x2pt"
 )
+_OTHER_UNIT = re.compile(r"[\[(](deg|degrees?|rad|radians?|arcsec)[\])]", re.IGNORECASE)
 _NO_LIMIT = ("null", "none", "-", "")
 _ANGLE_RANGE = re.compile(r"angle_range_(.+?)((?:_\d+){2,3})")
 
@@ -70,7 +71,11 @@ def _cut(origin: str, name: str, bins: Sequence[str], ends: object, *, by_angle:
         ends = ends.replace(",", " ").split()
     cells = [str(x).lower() for x in ends] if isinstance(ends, list | tuple | np.ndarray) else []
     limits = [y if x in _NO_LIMIT else number(x) for x, y in zip(cells, (0, inf), strict=False)]
-    if len(cells) != 2 or None in limits or not all(re.fullmatch(r"\d{1,4}", x) for x in bins):
+    if (
+        len(cells) != 2
+        or None in limits
+        or not all(re.fullmatch(r"\d{1,4}(\.0*)?", x) for x in bins)
+    ):
         raise InputError(
             f"The scale cut {origin} must look like: statistic, any source bins, smallest, "
             "largest; in YAML, 'map3': [4, null] or 'xi_plus 1 2': [2.5, 250]"
@@ -78,7 +83,8 @@ def _cut(origin: str, name: str, bins: Sequence[str], ends: object, *, by_angle:
     low, high = np.array(limits, float).tolist()
     if not low <= high:
         raise InputError(f"The scale cut {origin} is reversed")
-    return Cut(origin, _SPELLINGS.get(name, name), tuple(map(int, bins)), low, high, by_angle)
+    numbers = tuple(int(float(x)) for x in bins)
+    return Cut(origin, _SPELLINGS.get(name, name), numbers, low, high, by_angle)
 
 
 def _cuts_of(key: str, value: object, origin: str) -> list[Cut]:
@@ -133,12 +139,18 @@ def _from_table(path: Path, lines: Lines) -> list[Cut]:
     dialect = find_dialect(path, lines, least_columns=3)
     cuts: list[Cut] = []
     for text, place in zip(lines.texts, lines.numbers, strict=True):
-        name, *rest = " ".join(dialect.cells(text)).split() or [""]
+        cells = dialect.cells(text)
+        name, *rest = " ".join(cells).split() or [""]
         values = sum(number(x) is not None or x.lower() in _NO_LIMIT for x in rest)
         is_named = get_close_matches(name.lower(), _SPELLINGS, cutoff=0.8)
-        if cuts or values >= 2 or (is_named and any(x[0].isdigit() for x in rest)):
-            origin = f"on line {place} of {path}"
-            cuts.append(_cut(origin, name, rest[:-2], rest[-2:], by_angle=False))
+        if not (cuts or values >= 2 or (is_named and any(x[0].isdigit() for x in rest))):
+            continue
+        origin = f"on line {place} of {path}"
+        if "" in cells[: len(rest)]:
+            raise InputError(f"The scale cut {origin} has an empty cell; write null for no limit")
+        cuts.append(_cut(origin, name, rest[:-2], rest[-2:], by_angle=False))
+    if unit := _OTHER_UNIT.search("\n".join([*lines.texts, *lines.comments.values()])):
+        raise InputError(f"{path} has angles in {unit[1]}; convert them to arcmin")
     return cuts
 
 

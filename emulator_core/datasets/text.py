@@ -101,6 +101,8 @@ class TextTable:
         if bad.any():
             cell = self.words(index)[bad.argmax()]
             fault = "is not a number" if number(cell) is None else "must be finite"
+            if "," in cell and number(cell.replace(",", ".")) is not None:
+                fault += ", as the file has both decimal points and commas"
             raise InputError(f"{self.path}, line {self.lines[bad.argmax()]}: {cell!r:.40} {fault}")
         unit = self.units[index].replace(" ", "")
         if units is None or not unit:

@@ -189,6 +189,8 @@ def test_cuts(saved, text, kept):
         ("xip 4 32\nmap_3 8 32", "line 2 .*'map_3'. Did you mean 'map3'"),
         ("map3 8\nxip 4 32", "line 1 .* must look like"),
         ("xip 1 1 4 32\nsee the paper", "line 2"),
+        ("xip,1,1,,32", "line 1 .* has an empty cell"),
+        ("# type min [deg] max [deg]\nxip 0.1 2", "has angles in deg"),
         ("xip 1 3 4 32", "matches no row"),
         ("xip 1 1 4 32\nxi_plus 1 1 5 32", "line 2 .* differs from that on line 1"),
         (
