@@ -1,74 +1,86 @@
 """The baryon correction of ``matter_power_nl``. It belongs before alignments and projections."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
-from bcm_likelihood.cosmosis import blocks, pipeline
-from bcm_likelihood.cosmosis.module import Module, entry_points, read_options
+from bcm_likelihood.cosmosis.blocks import Section
+from bcm_likelihood.cosmosis.history import History
+from bcm_likelihood.cosmosis.module import Physics, entry_points
+from bcm_likelihood.cosmosis.nuisance import read_baryons
+from bcm_likelihood.settings.cosmosis import BaryonsModule
 from emulator_core import InputError, load_response
-from emulator_core.responses.base import holds_beyond_range
 
-_DEFAULTS = {
-    "response": "halo",
-    "input_section": blocks.NONLINEAR,
-    "output_section": blocks.NONLINEAR,
-    "suppression_section": "baryon_suppression",
-    "beyond_range": "refuse",
-    "input_is_gravity_only": False,
-    "accept_truncation": False,
-}
-_HMCODE_FEEDBACK = ("logt_agn", "a", "eta")
+if TYPE_CHECKING:
+    from bcm_likelihood.cosmosis.blocks import DataBlock
+
+_HMCODE_FEEDBACK = {"logt_agn", "a", "eta"}
 
 
-class BaryonCorrection(Module):
+class BaryonCorrection(Physics):
     """Multiplies a P(k) grid by S, and keeps the original in ``<input_section>_gravity_only``."""
 
-    def __init__(self, options: Any) -> None:
-        super().__init__()
-        self._options = given = read_options(options, _DEFAULTS)
-        self._response, self._read = load_response(given["response"]), blocks.CosmologyReader()
+    def __init__(self, options: "DataBlock") -> None:
+        super().__init__(options)
+        self._options = given = self.read_options(BaryonsModule)
+        self._response = load_response(given.response)
         self._response.require("S")
-        self._hold, self._vetted = holds_beyond_range(given["beyond_range"]), False
-        pipeline.check_prior(self._response.limits, accepted=given["accept_truncation"])
+        self._vetted = False
+        self.depend_on(given, self._response)
+        self.say(
+            f"{given.output_section} is {given.input_section} times S of {self._response.name}"
+        )
 
-    def _refuse_a_second_correction(self, block: Any, source: str) -> None:
+    def _refuse_a_second_correction(self, block: "DataBlock", source: str) -> None:
+        if not block.has_section(source):
+            raise InputError(f"No earlier module has written {source}")
         if block.has_value(source, "baryon_response"):
             raise InputError(
                 f"{source} already has the {block[source, 'baryon_response']} response"
             )
-        if blocks.section(block, "halo_model_parameters", _HMCODE_FEEDBACK):
+        if _HMCODE_FEEDBACK & set(Section(block, "halo_model_parameters")):
             raise InputError(
                 "[halo_model_parameters] gives HMcode feedback; baryons would count twice"
             )
-        if not self._options["input_is_gravity_only"] and blocks.was_replaced(block, source, "p_k"):
+        others = History(block).correctors(source)
+        if others and not self._options.input_is_gravity_only:
             raise InputError(
-                f"An earlier module has overwritten {source}, as the other baryon modules do. "
+                f"The module {others[0]} has overwritten {source}, as baryon modules do. "
                 "If it is still gravity only, set input_is_gravity_only = T."
             )
         self._vetted = True
 
-    def run(self, block: Any) -> None:
+    def review(self, history: History) -> None:
+        """Refuse a second correction by a later module."""
+        names, target = self.pipeline.module_names, self._options.output_section
+        later = names[names.index(self.pipeline.name) + 1 :] if names else []
+        for other in history.correctors(target):
+            if other in later:
+                raise InputError(
+                    f"The module {other} overwrites {target} after [{self.pipeline.name}], as "
+                    "baryon modules do. If it adds no baryons, put it first and set "
+                    "input_is_gravity_only = T."
+                )
+
+    def run(self, block: "DataBlock") -> None:
         """Correct the grid."""
-        source, target, ratio_section = (
-            self._options[f"{name}_section"].lower() for name in ("input", "output", "suppression")
-        )
-        z, k, power = block.get_grid(source, "z", "k_h", "p_k")
-        limit = self._response.redshifts
+        given, response = self._options, self._response
         if not self._vetted:
-            self._refuse_a_second_correction(block, source)
-        if z[-1] > limit.high and not self._hold:
+            self._refuse_a_second_correction(block, given.input_section)
+        z, k, power = block.get_grid(given.input_section, "z", "k_h", "p_k")
+        if z[-1] > response.redshifts.high and not given.hold:
             raise InputError(
-                f"In {source}, {limit.complaint(z[-1])}; lower zmax, or see beyond_range"
+                f"In {given.input_section}, {response.redshifts.complaint(z[-1])}; lower zmax, or "
+                "see beyond_range"
             )
-        baryons = blocks.baryons_from(blocks.section(block, blocks.BARYONS), self._response)
-        ratio = self._response.power(k, self._response.held(z)[:, None], self._read(block), baryons)
+        point = self.read_cosmology(block), read_baryons(block, response)
+        ratio = response.power(k, response.held(z)[:, None], *point)
         for name, key, values in [
-            (f"{source}_gravity_only", "p_k", power),
-            (ratio_section, "s_k", ratio),
-            (target, "p_k", power * ratio),
+            (f"{given.input_section}_gravity_only", "p_k", power),
+            (given.suppression_section, "s_k", ratio),
+            (given.output_section, "p_k", power * ratio),
         ]:
             write = block.replace_grid if block.has_value(name, key) else block.put_grid
             write(name, "z", z, "k_h", k, key, values)
-        block[target, "baryon_response"] = self._response.name
+        block[given.output_section, "baryon_response"] = response.name
 
 
 setup, execute = entry_points(BaryonCorrection)

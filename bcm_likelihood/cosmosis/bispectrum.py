@@ -1,54 +1,52 @@
 """The matter bispectrum on a list of triangles."""
 
 from itertools import combinations_with_replacement
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bcm_likelihood.cosmosis import blocks
-from bcm_likelihood.cosmosis.module import Module, entry_points, read_options
+from bcm_likelihood.cosmosis.module import Physics, entry_points
+from bcm_likelihood.cosmosis.nuisance import read_baryons
+from bcm_likelihood.settings.cosmosis import BispectrumModule
 from emulator_core import InputError, MatterSpectra, load_response
-from emulator_core.arrays import ascending
+from emulator_core.arrays import Array, ascending
 
-_DEFAULTS = {
-    "response": "halo",
-    "baryons": True,
-    "z": 0.0,
-    "kmin": 0.02,
-    "kmax": 20.0,
-    "nk": 20,
-    "output_section": "matter_bispectrum_nl",
-}
-_MOST_SIDES = 200
+if TYPE_CHECKING:
+    from bcm_likelihood.cosmosis.blocks import DataBlock
 
 
-class Bispectrum(Module):
+class Bispectrum(Physics):
     """Writes ``b_k[z, triangle]`` in (Mpc/h)^6 for all closed triangles of a logarithmic grid."""
 
-    def __init__(self, options: Any) -> None:
-        super().__init__()
-        given = read_options(options, _DEFAULTS)
-        if not (0 < given["nk"] <= _MOST_SIDES and 0 < given["kmin"] <= given["kmax"]):
-            raise InputError(f"The grid needs 0 < kmin <= kmax, and nk from 1 to {_MOST_SIDES}")
-        grid = np.geomspace(given["kmin"], given["kmax"], given["nk"])
+    def __init__(self, options: "DataBlock") -> None:
+        super().__init__(options)
+        given = self.read_options(BispectrumModule)
+        grid = np.geomspace(given.kmin, given.kmax, given.nk)
         sides = np.array(list(combinations_with_replacement(grid, 3)))
         self._sides = np.ascontiguousarray(sides[sides[:, 2] <= sides[:, 0] + sides[:, 1]].T)
-        self._z, self._section = ascending("z", given["z"]), given["output_section"]
-        self._response = load_response(given["response"]) if given["baryons"] else None
-        self._read = blocks.CosmologyReader()
+        self._z = ascending("z", given.z)
+        self._section = given.output_section
+        self._response = response = load_response(given.response) if given.baryons else None
+        if response is not None:
+            response.require("R")
+            if self._z[-1] > response.redshifts.high and not given.hold:
+                raise InputError(f"{response.redshifts.complaint(self._z[-1])}; see beyond_range")
+        self.depend_on(given, response)
+        model = f"BiHalofit times R of {response.name}" if response else "BiHalofit, gravity only"
+        self.say(f"{self._section} is {model}, on {self._sides.shape[1]} triangles")
 
-    def run(self, block: Any) -> None:
+    def run(self, block: "DataBlock") -> None:
         """Also writes z, k1_h <= k2_h <= k3_h, b_k_gravity_only and the ratio r_k."""
-        cosmo, (k1, k2, k3) = self._read(block), self._sides
-        points = k1, k2, k3, self._z[:, None]
-        gravity = MatterSpectra(cosmo).bispectrum(*points)
-        ratio: Any = np.ones_like(gravity)
-        if self._response is not None:
-            baryons = blocks.baryons_from(blocks.section(block, blocks.BARYONS), self._response)
-            ratio = self._response.bispectrum(*points, cosmo, baryons)
-            block[self._section, "baryon_response"] = self._response.name
+        cosmo, response = self.read_cosmology(block), self._response
+        k1, k2, k3 = self._sides
+        gravity = MatterSpectra(cosmo).bispectrum(k1, k2, k3, self._z[:, None])
+        ratio: Array = np.ones_like(gravity)
+        if response is not None:
+            z = response.held(self._z)[:, None]
+            ratio = response.bispectrum(k1, k2, k3, z, cosmo, read_baryons(block, response))
+            block[self._section, "baryon_response"] = response.name
         results = {"z": self._z, "b_k": gravity * ratio, "b_k_gravity_only": gravity, "r_k": ratio}
-        for key, values in (results | {f"k{i}_h": k for i, k in enumerate(self._sides, 1)}).items():
+        for key, values in (results | {"k1_h": k1, "k2_h": k2, "k3_h": k3}).items():
             block[self._section, key] = values
 
 

@@ -1,42 +1,51 @@
 """The embedded cosmology, in place of a Boltzmann module."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bcm_likelihood.cosmosis import blocks
-from bcm_likelihood.cosmosis.module import Module, entry_points, read_options
+from bcm_likelihood.cosmosis.module import Physics, entry_points
+from bcm_likelihood.cosmosis.universe import EMBEDDED
+from bcm_likelihood.settings.cosmosis import CosmologyModule
 from emulator_core import InputError, MatterSpectra
 
-_DEFAULTS = {"spectra": True, "zmax": 3.0, "nz": 61, "kmin": 1e-4, "kmax": 50.0, "nk": 400}
+if TYPE_CHECKING:
+    from bcm_likelihood.cosmosis.blocks import DataBlock
+
+_USUAL_KEYS = {
+    "h0": "h",
+    "omega_m": "Omega_m",
+    "omega_b": "Omega_b",
+    "mnu": "m_nu",
+    "n_s": "n_s",
+    "w": "w0",
+    "wa": "wa",
+    "sigma_8": "sigma8",
+    "s_8": "S8",
+}
 
 
-class EmbeddedCosmology(Module):
-    """Writes all three amplitudes and, with ``spectra``, distances, growth and P(k)."""
+class EmbeddedCosmology(Physics):
+    """Writes the usual cosmological keys and, with ``spectra``, distances, growth and P(k)."""
 
-    def __init__(self, options: Any) -> None:
-        super().__init__()
-        given = read_options(options, _DEFAULTS)
-        if (
-            min(given["nz"], given["nk"]) < 4
-            or given["nz"] * given["nk"] > 1e7
-            or not 0 < given["kmin"] < given["kmax"]
-        ):
-            raise InputError(
-                "The grid needs 0 < kmin < kmax, nz and nk of 4 or more, and nz nk <= 1e7"
-            )
-        self._spectra, self._read = given["spectra"], blocks.CosmologyReader()
-        self._z = np.linspace(0, given["zmax"], given["nz"])
-        self._k = np.geomspace(given["kmin"], given["kmax"], given["nk"])
+    def __init__(self, options: "DataBlock") -> None:
+        super().__init__(options)
+        given = self.read_options(CosmologyModule)
+        self._spectra = given.spectra
+        self._z = np.linspace(0, given.zmax, given.nz)
+        self._k = np.geomspace(given.kmin, given.kmax, given.nk)
+        self.depend_on(given, None)
 
-    def run(self, block: Any) -> None:
+    def run(self, block: "DataBlock") -> None:
         """Fill the standard library's sections."""
         if block.has_section(blocks.LINEAR):
             raise InputError(f"An earlier module has written {blocks.LINEAR}; use it or this one")
-        cosmo = self._read(block)
-        block[blocks.OURS, "embedded"] = True
-        block[blocks.COSMOLOGY, "sigma_8"] = float(cosmo.sigma8)
-        block[blocks.COSMOLOGY, "s_8"] = float(cosmo.S8)
+        cosmo = self.read_cosmology(block)
+        block[EMBEDDED] = True
+        for key, name in _USUAL_KEYS.items():
+            if not block.has_value(blocks.COSMOLOGY, key):
+                block[blocks.COSMOLOGY, key] = float(getattr(cosmo, name))
         if not self._spectra:
             return
         matter, z, k = MatterSpectra(cosmo), self._z, self._k

@@ -4,131 +4,143 @@ They come from our own Halofit and BiHalofit on the linear spectrum. ``matter_po
 read, so a baryon correction made to it cannot count twice.
 """
 
-from collections import defaultdict
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bcm_likelihood.cosmosis import blocks, pipeline
-from bcm_likelihood.cosmosis.module import Module, entry_points, read_options
+from bcm_likelihood.cosmosis import audit
+from bcm_likelihood.cosmosis.blocks import BARYONS, LINEAR
+from bcm_likelihood.cosmosis.history import History
+from bcm_likelihood.cosmosis.module import Module, Physics, entry_points
+from bcm_likelihood.cosmosis.nuisance import read_baryons
+from bcm_likelihood.cosmosis.statistics import StatisticSection
+from bcm_likelihood.cosmosis.survey import SurveyReader
 from bcm_likelihood.data_files import load_data
-from emulator_core import InputError, Sources
-from emulator_core.cosmology.linear import parameter_limits
-from emulator_core.datasets.rows import CORRELATIONS, mean_separation
+from bcm_likelihood.independence import refuse_shared_galaxies, share_galaxies
+from bcm_likelihood.settings.cosmosis import LensingModule
+from bcm_likelihood.settings.likelihood import Modelling
+from emulator_core import Baryons, InputError
+from emulator_core.arrays import Floats
 from emulator_core.lensing.emulated import lensing_model
-from emulator_core.lensing.filters import ARCMIN
-from emulator_core.lensing.model import MODEL_OPTIONS, Stage
+from emulator_core.lensing.model import Stage
 
-_DEFAULTS = {
-    "data_file": None,
-    "name": "bcm",
-    "statistics": None,
-    "scale_cuts": None,
-    "response": "halo",
-    "baryons": True,
-    "accuracy": 1.0,
-    "beyond_range": "refuse",
-    "emulator": None,
-    "nz_section": "nz_source",
-    "bias_section": "wl_photoz_errors",
-    "sections": False,
-    "accept_truncation": False,
-}
-_SECTIONS = {"xi_plus": "shear_xi_plus", "xi_minus": "shear_xi_minus"}
-
-#: The modules that have been set up, by their ``name``, for the likelihood module to find.
-SURVEYS: dict[str, "Lensing"] = {}
+if TYPE_CHECKING:
+    from bcm_likelihood.cosmosis.blocks import DataBlock
 
 
-class Lensing(Module):
-    """Writes ``<name>_lensing/vector`` and, with ``sections``, a section for each statistic."""
+class Lensing(Physics):
+    """Writes ``<name>_lensing/vector`` and, with ``sections``, a section for each statistic.
 
-    def __init__(self, options: Any) -> None:
-        super().__init__()
-        self._options = given = read_options(options, _DEFAULTS)
-        statistics = given["statistics"]
-        statistics = statistics.split() if isinstance(statistics, str) else statistics
-        self.data = load_data(given["data_file"]).select(statistics, given["scale_cuts"])
-        settings = {name: given[name] for name in (*MODEL_OPTIONS, "emulator")}
-        self.model = lensing_model(**self.data.survey(), **settings)
-        limits = parameter_limits(tabulated=True) + self.model.limits
-        if given["baryons"]:
+    Attributes:
+        options: The module's.
+        uncut: The data set as it is in its file.
+        model: That of the rows in use.
+    """
+
+    def __init__(self, options: "DataBlock") -> None:
+        super().__init__(options)
+        self.options = given = self.read_options(LensingModule)
+        self.uncut = load_data(given.data_file)
+        self._refuse_doubles()
+        data = self.uncut.select(given.statistics, given.scale_cuts)
+        self.model = lensing_model(**data.survey(), **given.part(Modelling))
+        if given.baryons:
             self.model.require_response()
-            limits += self.model.response.limits
-        pipeline.check_prior(limits, accepted=given["accept_truncation"])
-        self._read = blocks.CosmologyReader()
+        self.depend_on(given, self.model.response if given.baryons else None, self.model.limits)
+        self._survey = SurveyReader(given, self.pipeline, data.sources.n_bins)
+        self.sections = {BARYONS: (), **self.sections, **self._survey.sections}
+        self._outputs = [
+            StatisticSection(data, name, given.save_name or "", by_edges=given.bin_avg)
+            for name in (data.statistics if given.sections else ())
+        ]
         self._gravity: Stage | None = None
-        self._corrected: tuple[Any, Stage] | None = None
-        self._sources: Sources | None = None
-        self._shifted: bool | None = None
-        SURVEYS[given["name"]] = self
+        self._corrected: tuple[Baryons | None, Stage] | None = None
+        self._looked = False
+        #: The sections that a later module calibrates, once that is known.
+        self._calibrated_later: list[str] | None = None
+        self.say(f"Predicts {len(data.rows)} of the data set's {len(self.uncut.rows)} rows")
 
-    def _stage(self, block: Any) -> Stage:
+    def _others(self) -> list["Lensing"]:
+        return [x for x in self.pipeline.earlier() if isinstance(x, Lensing)]
+
+    def _refuse_doubles(self) -> None:
+        others = self._others()
+        if self.options.name in [other.options.name for other in others]:
+            raise InputError(f"Two lensing modules have name = {self.options.name}; change one")
+        refuse_shared_galaxies(
+            {f"[{x.pipeline.name}]": (x.uncut, x.options.independent) for x in (*others, self)}
+        )
+
+    def _stage(self, block: "DataBlock") -> Stage:
         """Redo only the steps whose parameters have changed."""
-        cosmo, baryons = self._read(block), None
-        if self._options["baryons"]:
-            baryons = blocks.baryons_from(
-                blocks.section(block, blocks.BARYONS), self.model.response
-            )
+        cosmo = self.read_cosmology(block)
+        baryons = read_baryons(block, self.model.response) if self.options.baryons else None
         if self._gravity is None or self._gravity.cosmo is not cosmo:
             if cosmo.linear is not None and cosmo.linear.z_max < self.model.z_max:
-                raise InputError(
-                    f"{blocks.LINEAR} must reach z = {self.model.z_max:.2f}; raise zmax"
-                )
-            self._gravity, self._corrected = self.model.gravity(cosmo), None
+                raise InputError(f"{LINEAR} must reach z = {self.model.z_max:.2f}; raise zmax")
+            self._gravity = self.model.gravity(cosmo)
+            self._corrected = None
         if self._corrected is None or self._corrected[0] != baryons:
             self._corrected = baryons, self.model.correct(self._gravity, baryons)
         return self._corrected[1]
 
-    def _block_sources(self, block: Any) -> Sources | None:
-        """The n(z) that earlier modules have left in the block, if any."""
-        name = self._options["nz_section"].lower()
-        if not block.has_section(name):
-            return None
-        if self._shifted is None:
-            self._shifted = blocks.was_replaced(block, name, "bin_1")
-        z = block[name, "z"]
-        nz = [block[name, f"bin_{i + 1}"] for i in range(block[name, "nbin"])]
-        if self._sources is None or not all(
-            map(np.array_equal, (z, nz), (self._sources.z, self._sources.nz))
-        ):
-            self._sources = Sources(z, nz)
-        return self._sources
-
-    def run(self, block: Any) -> None:
-        """Predict. Photo-z shifts are applied here unless a module has already altered n(z)."""
-        stage, sources = self._stage(block), self._block_sources(block)
-        shifts = None if self._shifted else self._options["bias_section"]
-        systematics = blocks.read_systematics(block, self.data.sources.n_bins, shifts)
+    def run(self, block: "DataBlock") -> None:
+        """Predict."""
+        stage = self._stage(block)
+        if not self._looked:
+            spectrum = "embedded" if stage.cosmo.linear is None else f"from {LINEAR}"
+            feedback = self.model.response.name if self.options.baryons else "none"
+            self.say(f"Linear spectrum {spectrum}; baryons: {feedback}", self._survey.look(block))
+            self._survey.check_ranges(self.model.limits)
+            self._looked = True
+        systematics, sources = self._survey.systematics(block), self._survey.sources(block)
         prediction = self.model.project(stage, systematics, sources)
-        section = f"{self._options['name']}_lensing"
-        block[section, "vector"] = np.array(prediction.vector)
+        section, vector = f"{self.options.name}_lensing", np.array(prediction.vector)
+        block[section, "vector"] = vector
         block[section, "baryon_response"] = prediction.response or "none"
-        if self._options["sections"]:
-            self._write_sections(block, np.asarray(prediction.vector))
+        if self._outputs:
+            if self._calibrated_later is None:
+                self._calibrated_later = self._find_later_calibration(block, vector)
+            self._write_sections(block, vector)
 
-    def _write_sections(self, block: Any, vector: Any) -> None:
-        """In the layouts of the standard library (angles in radians) and of DES's Map3 (arcmin)."""
-        groups = defaultdict(list)
-        for row, value in zip(self.data.rows, vector, strict=True):
-            groups[row.statistic, row.bins].append((*row.scales, value))
-        for name in {_SECTIONS.get(statistic, statistic) for statistic, _ in groups}:
-            if block.has_section(name):
-                raise InputError(f"An earlier module has written {name}; set sections = F")
-        for (statistic, bins), entries in groups.items():
-            name, label = _SECTIONS.get(statistic, statistic), "_".join(map(str, bins))
-            *scales, values = np.array(entries).T.copy()
-            if statistic == "map3":
-                block[name, f"filters_{label}"], block[name, f"map3-bin_{label}"] = (
-                    np.array(scales),
-                    values,
+    def _write_sections(self, block: "DataBlock", vector: Floats) -> None:
+        factors = 1 + self._survey.calibration(block)
+        for output in self._outputs:
+            is_theirs = output.name in (self._calibrated_later or ())
+            output.write(block, vector, factors if is_theirs else None)
+
+    def _find_later_calibration(self, block: "DataBlock", vector: Floats) -> list[str] | None:
+        """The sections to which a module such as shear_m_bias will apply the same calibration."""
+        section = self.options.cal_section
+        if not block.has_section(section) or all(
+            isinstance(x, Module) for x in self.pipeline.later()
+        ):
+            return []
+        trial = block.clone()
+        self._write_sections(trial, vector)
+        history = self.pipeline.rehearse(trial)
+        if history is None:
+            return None
+        calibrators = set(history.readers(section)) - {self.pipeline.name}
+        names = [x.name for x in self._outputs if calibrators & set(history.replacers(x.name))]
+        if names:
+            self.say(f"{', '.join(names)}: the shear calibration is left to a later module")
+        return names
+
+    def review(self, history: History) -> None:
+        """Refuse systematics and models that seem to reach the lensing and do not."""
+        mine = self._survey.applied(history.block).items()
+        for other in self._others():
+            shared = mine & other._survey.applied(history.block).items()
+            if shared and not share_galaxies(self.uncut.sources, other.uncut.sources):
+                option, section = min(shared)
+                raise InputError(
+                    f"[{section}] would apply to both [{other.pipeline.name}] and "
+                    f"[{self.pipeline.name}], which have different sources. Give each its own "
+                    f"{option}, or none."
                 )
-                continue
-            label = f"{max(bins)}_{min(bins)}"
-            theta = mean_separation(*scales) if statistic in CORRELATIONS else scales[0]
-            block[name, f"theta_{label}"], block[name, f"bin_{label}"] = theta * ARCMIN, values
-        if triples := [bins for statistic, bins in groups if statistic == "map3"]:
-            block["map3", "sample_combinations"] = np.array(triples, dtype=np.int32)
+        audit.refuse_stray_systematics(history, self.pipeline)
+        audit.refuse_unused_nonlinear_power(history, self.pipeline)
 
 
 setup, execute = entry_points(Lensing)

@@ -1,35 +1,38 @@
-"""What our CosmoSIS modules share: their options, and which errors reject a point."""
+"""What our CosmoSIS modules share: their options, their checks, and which errors reject a point."""
 
 import multiprocessing
 import sys
 import traceback
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, TypeVar
 
+from bcm_likelihood.cosmosis import audit, cosmological, nuisance
+from bcm_likelihood.cosmosis.blocks import BARYONS, COSMOLOGY
+from bcm_likelihood.cosmosis.history import History
+from bcm_likelihood.cosmosis.pipeline import Pipeline
+from bcm_likelihood.cosmosis.ranges import check_ranges
+from bcm_likelihood.cosmosis.universe import CosmologyReader, is_tabulated
 from bcm_likelihood.priors import Rejections
-from bcm_likelihood.settings import parsed_yaml
-from emulator_core import InputError, OutOfRangeError
-from emulator_core.errors import refuse_unknown
-from measurement.ranks import share_cores
+from bcm_likelihood.settings.cosmosis import CUT_PREFIXES
+from bcm_likelihood.settings.likelihood import PriorCheck
+from bcm_likelihood.settings.yaml_files import parsed_yaml
+from emulator_core import Cosmology, InputError, OutOfRangeError
+from emulator_core.checks import Limit
+from emulator_core.responses.base import Response
+from emulator_core.settings import Settings
+from measurement.ranks import communicator, share_cores
 
-#: CosmoSIS's name for the options of the module that is being set up.
-_OWN = "module_options"
+if TYPE_CHECKING:
+    from bcm_likelihood.cosmosis.blocks import DataBlock
+
+Options = TypeVar("Options", bound=Settings)
 
 
-def structured(value: Any) -> Any:
+def _structured(value: object) -> object:
     """An option that may be written as a YAML mapping or list."""
-    if not (isinstance(value, str) and value.startswith(("{", "["))):
-        return value
-    return parsed_yaml(repr(value), value)
-
-
-def read_options(options: Any, defaults: Mapping[str, Any]) -> dict[str, Any]:
-    """The module's options over ``defaults``; any other option is a mistake."""
-    inherited = {name for _, name in options.keys("_cosmosis_default_section")}
-    names = {name for _, name in options.keys(_OWN)} - {"file", "function", "setup", "cleanup"}
-    refuse_unknown(sorted(names - inherited), defaults, "option")
-    given = {name: structured(options[_OWN, name]) for name in names & defaults.keys()}
-    return {**defaults, **given}
+    if isinstance(value, str) and value.startswith(("{", "[")):
+        return parsed_yaml(repr(value), value)
+    return value
 
 
 def _stop() -> None:
@@ -44,22 +47,68 @@ def _stop() -> None:
 class Module:
     """A module's configuration. Subclasses implement `run`."""
 
-    def __init__(self) -> None:
+    def __init__(self, options: "DataBlock") -> None:
         if any(argument.startswith("--smp") for argument in sys.argv):
             raise InputError(
                 "JAX hangs in the forked workers of --smp. Use MPI: mpirun cosmosis --mpi"
             )
         share_cores()
+        self.pipeline = Pipeline(options)
         self._rejections = Rejections(lambda text: print(text, file=sys.stderr))
+        self._audited = False
 
-    def run(self, block: Any) -> None:
+    def read_options(self, kind: type[Options]) -> Options:
+        """The module's options. One of [DEFAULT] that is not among them is another module's."""
+        takes_cuts = "scale_cuts" in kind.model_fields
+        given = {
+            name: _structured(value)
+            for name, value in self.pipeline.own.items()
+            if name in kind.model_fields
+            or name not in self.pipeline.inherited
+            or (takes_cuts and name.startswith(CUT_PREFIXES))
+        }
+        return kind.of(given, f"[{self.pipeline.name}]")
+
+    def say(self, *lines: str) -> None:
+        """Tell the user what is used, once for all ranks."""
+        world = communicator()
+        if world is None or world.rank == 0:
+            print(*(f"[{self.pipeline.name}] {line}" for line in lines), sep="\n")
+
+    def run(self, block: "DataBlock") -> None:
         """Read from and write to ``block``."""
         raise NotImplementedError
 
-    def execute(self, block: Any) -> int:
+    def review(self, history: History) -> None:
+        """Raise if the pipeline as a whole, of which this is one pass, misuses this module."""
+
+    def _audit(self, block: "DataBlock") -> None:
+        """The last of our modules checks the first pass that succeeds, for all of them."""
+        if any(isinstance(other, Module) for other in self.pipeline.later()):
+            self._audited = True
+            return
+        history = self.pipeline.rehearse(block)
+        if history is None:
+            return
+        modules = [x for x in (*self.pipeline.earlier(), self) if isinstance(x, Physics)]
+        sections: dict[str, Collection[str]] = {}
+        for module in modules:
+            for name, keys in module.sections.items():
+                sections[name] = {*sections.get(name, ()), *keys}
+        names = [module.pipeline.name for module in modules]
+        harmless = audit.refuse_unused(history, self.pipeline, sections, names, modules[-1].cosmo)
+        for module in modules:
+            module.review(history)
+        if harmless:
+            self.say(f"Passed over, as they are fixed and have no bearing: {', '.join(harmless)}")
+        self._audited = True
+
+    def execute(self, block: "DataBlock") -> int:
         """`run`, with status 1 for a point outside the model's range."""
         try:
             self.run(block)
+            if not self._audited:
+                self._audit(block)
         except OutOfRangeError as error:
             self._rejections.add(error)
             return 1
@@ -72,15 +121,50 @@ class Module:
         return 0
 
 
+class Physics(Module):
+    """A module that reads parameters. Its set-up calls `depend_on`.
+
+    Attributes:
+        sections: Those that it reads, with the keys that it knows in each.
+        cosmo: The cosmology that it has read last.
+    """
+
+    cosmo: Cosmology
+
+    def depend_on(
+        self, prior: PriorCheck, response: Response | None, limits: tuple[Limit, ...] = ()
+    ) -> None:
+        """Check the prior's ranges against the spectrum's, the response's and ``limits``."""
+        feedback = nuisance.baryon_spellings(response).values() if response else ()
+        self.sections: dict[str, Collection[str]] = {COSMOLOGY: cosmological.KEYS}
+        if response:
+            self.sections[BARYONS] = [key for keys in feedback for key in keys]
+        self._read = CosmologyReader([x for y, x in self.pipeline.parameters if y == COSMOLOGY])
+        self._check_ranges = lambda tabulated: check_ranges(
+            self.pipeline, limits, response, tabulated=tabulated, accepted=prior.accept_truncation
+        )
+        # Another's module may be a Boltzmann code, whose range is wider. The first point tells.
+        self._maybe_tabulated = not all(isinstance(x, Module) for x in self.pipeline.earlier())
+        self._check_ranges(self._maybe_tabulated)
+
+    def read_cosmology(self, block: "DataBlock") -> Cosmology:
+        """The block's cosmology; the same object while it has not changed."""
+        if self._maybe_tabulated and not is_tabulated(block):
+            self._check_ranges(False)
+            self._maybe_tabulated = False
+        self.cosmo = self._read(block)
+        return self.cosmo
+
+
 def entry_points(
-    kind: Callable[[Any], Module],
-) -> tuple[Callable[[Any], Module], Callable[[Any, Any], int]]:
+    kind: Callable[["DataBlock"], Module],
+) -> tuple[Callable[["DataBlock"], Module], Callable[["DataBlock", Module], int]]:
     """The ``setup`` and ``execute`` of a module."""
 
-    def setup(options: Any) -> Module:
+    def setup(options: "DataBlock") -> Module:
         return kind(options)
 
-    def execute(block: Any, config: Module) -> int:
+    def execute(block: "DataBlock", config: Module) -> int:
         return config.execute(block)
 
     return setup, execute

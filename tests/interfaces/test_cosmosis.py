@@ -1,68 +1,25 @@
-import os
-from pathlib import Path
+"""The example's pipeline, and CosmoSIS's samplers on it."""
 
 import numpy as np
 import pytest
-from helpers import BARYONS, D3A, camb_results, command, installed, reference, shell, worst
-
-from bcm_likelihood import Likelihood, load_data
-from bcm_likelihood.cli.main import main
-from emulator_core import (
-    Cosmology,
-    InputError,
-    LensingModel,
-    MatterSpectra,
-    Sources,
-    Systematics,
-    cosmology_from,
-    load_response,
+from cosmosis_runs import (
+    SHAPE,
+    START,
+    runs_fixture,  # noqa: F401
+    start,
 )
+from helpers import BARYONS, camb_results, command, shell, worst
 
-LIBRARY = os.environ.get("COSMOSIS_STANDARD_LIBRARY")
-SHAPE = {name: value for name, value in D3A.items() if name != "sigma8"}
-START = cosmology_from(**SHAPE, S8=0.81503)
-
-
-@pytest.fixture
-def examples(tmp_path):
-    installed("cosmosis")
-    assert main(["examples", str(tmp_path / "my examples")]) == 0
-    return tmp_path / "my examples"
+from bcm_likelihood import Likelihood
+from emulator_core import InputError, LensingModel, MatterSpectra, Systematics, cosmology_from
 
 
-@pytest.fixture
-def pipeline(examples):
-    """The example's pipeline, with {"section.key": value} changed in its two files."""
-    from cosmosis.runtime import Inifile, LikelihoodPipeline
-
-    def build(modules, options=None, values=None):
-        def read(name, changes):
-            override = {tuple(key.split(".")): str(value) for key, value in changes.items()}
-            return Inifile(str(examples / name), override=override)
-
-        ini = read("euclid_dr1.ini", {"pipeline.modules": modules} | (options or {}))
-        return LikelihoodPipeline(ini, values=read("euclid_dr1_values.ini", values or {}))
-
-    return build
-
-
-def start(pipeline):
-    return pipeline.run_parameters(pipeline.start_vector())
-
-
-def extra_module(examples, name, body):
-    """A module of the user's own, which runs ``body`` on the block."""
-    text = "import numpy as np\ndef setup(options): return {}\n"
-    text += f"def execute(block, _):\n {body}\n return 0\n"
-    (examples / f"{name}.py").write_text(text)
-    return {f"{name}.file": f"{name}.py"}
-
-
-def test_all_modules_equal_python(pipeline):
+def test_all_modules_equal_python(runs):
     options = {"likelihood.n_mocks": 570, "lensing.sections": "T"}
     values = {"shear_calibration_parameters.m1": "-0.1 0.01 0.1", "wl_photoz_errors.bias_1": 0.01}
     values |= {"intrinsic_alignment_parameters.a": 0.5, "intrinsic_alignment_parameters.alpha": 1.0}
-    block = start(pipeline("cosmology baryons bispectrum lensing likelihood", options, values))
+    values["intrinsic_alignment_parameters.z0"] = 0.62
+    block = start(runs.example("cosmology baryons bispectrum lensing likelihood", options, values))
     python = Likelihood.from_file("euclid_dr1", n_mocks=570, n_parameters=9)
     point = (START, BARYONS, Systematics(m=0.01, dz=0.01, A_ia=0.5, alpha_ia=1))
     assert block["likelihoods", "bcm_like"] == pytest.approx(
@@ -86,13 +43,13 @@ def test_all_modules_equal_python(pipeline):
     assert worst(block["growth_parameters", "f_z"][::20], rate) < 2e-3
 
 
-def test_only_what_has_changed_is_redone(pipeline, monkeypatch, capsys):
+def test_only_what_has_changed_is_redone(runs, monkeypatch, capfd):
     values = {
         "shear_calibration_parameters.m1": "-0.1 0.0 0.1",
         "baryon_parameters.m_c": "9. 14. 16.",
     }
     options = {"lensing.statistics": "map2", "lensing.accept_truncation": "T"}
-    built = pipeline("lensing likelihood", options, values)
+    built = runs.example("lensing likelihood", options, values)
     first = start(built)["likelihoods", "bcm_like"]
 
     def moved(name, value):
@@ -102,7 +59,7 @@ def test_only_what_has_changed_is_redone(pipeline, monkeypatch, capsys):
 
     monkeypatch.setattr(LensingModel, "gravity", lambda *_: pytest.fail("gravity ran again"))
     assert moved("m_c", 9.5) == moved("m_c", 9.2) == -np.inf
-    assert capsys.readouterr().err.count("Point rejected: log_mc = 9.") == 1
+    assert capfd.readouterr().err.count("Point rejected: log_mc = 9.") == 1
     assert np.isfinite(moved("m_c", 13))
     assert start(built)["likelihoods", "bcm_like"] == first
     monkeypatch.setattr(LensingModel, "correct", lambda *_: pytest.fail("baryons ran again"))
@@ -117,52 +74,14 @@ def test_only_what_has_changed_is_redone(pipeline, monkeypatch, capsys):
         ({}, {"baryon_parameters.eta": "-1.0 -0.3 0.2"}, "prior is wider"),
     ],
 )
-def test_set_up_mistakes(pipeline, options, values, message):
+def test_set_up_mistakes(runs, options, values, message):
     with pytest.raises(InputError, match=message):
-        pipeline("lensing likelihood", options, values)
+        runs.example("lensing likelihood", options, values)
 
 
-@pytest.mark.parametrize(
-    ("modules", "values", "message"),
-    [
-        ("cosmology baryons baryons", {}, "already has the halo response"),
-        ("cosmology other baryons", {}, "has overwritten matter_power_nl"),
-        ("cosmology baryons", {"halo_model_parameters.logt_agn": 7.8}, "HMcode feedback"),
-        ("cosmology baryons", {"baryon_parameters.theta_out": 0.2}, "theta_out"),
-        ("cosmology", {"cosmological_parameters.omega_k": 0.01}, "must be flat"),
-    ],
-)
-def test_a_wrong_pipeline_stops_the_run(pipeline, examples, capsys, modules, values, message):
-    other = extra_module(examples, "other", "block['matter_power_nl', 'p_k'] *= 0.9")
-    with pytest.raises(SystemExit):
-        start(pipeline(modules, other, values))
-    assert message in capsys.readouterr().err
-
-
-def test_a_photo_z_shift_counts_once(pipeline, examples):
-    shape = "(lambda z: np.maximum(z, 0)**2 * np.exp(-abs(z / 0.636396)**1.5) * (z < 3))"
-    load = "s = 'nz_source'; block[s, 'nbin'] = 1; block[s, 'z'] = z = np.linspace(0, 3.1, 311)"
-    shift = "s = 'nz_source'; z = block[s, 'z'] - block['wl_photoz_errors', 'bias_1']"
-    options = extra_module(examples, "load", f"{load}; block[s, 'bin_1'] = {shape}(z)")
-    options |= extra_module(examples, "shift", f"{shift}; block[s, 'bin_1'] = {shape}(z)")
-    python = Likelihood.from_file("euclid_dr1", statistics=["map2"]).model
-    expected = python.predict(START, BARYONS, Systematics(dz=0.03)).vector
-    for modules in ("load lensing", "load shift lensing"):
-        built = pipeline(
-            modules, options | {"lensing.statistics": "map2"}, {"wl_photoz_errors.bias_1": 0.03}
-        )
-        assert worst(start(built)["bcm_lensing", "vector"], expected) < 2e-4
-
-
-def test_a_boltzmann_modules_spectrum_is_used(pipeline, examples):
-    k, z = np.geomspace(1e-4, 20, 500), np.linspace(0, 3, 31)
-    other = MatterSpectra(Cosmology(**D3A | {"sigma8": 0.77}))
-    np.savez(examples / "grid.npz", k=k, z=z, p=other.linear_power(k[:, None], z))
-    body = f"g = np.load({str(examples / 'grid.npz')!r}); "
-    body += "block.put_grid('matter_power_lin', 'k_h', g['k'], 'z', g['z'], 'p_k', g['p'])"
-    block = start(pipeline("grid lensing", extra_module(examples, "grid", body)))
-    expected = Likelihood.from_file("euclid_dr1").model.predict(other.cosmo, BARYONS).vector
-    assert worst(block["bcm_lensing", "vector"], expected) < 1e-3
+@pytest.fixture
+def examples(runs):
+    return runs.folder
 
 
 TWO_PARAMETERS = [
@@ -216,45 +135,3 @@ def test_forked_workers_are_refused_at_once(examples):
     result = sample(examples, "runtime.sampler=emcee", flags=["--smp", "2"])
     assert result.returncode != 0
     assert "Use MPI" in result.stdout + result.stderr
-
-
-@pytest.mark.skipif(not LIBRARY, reason="opt in by setting COSMOSIS_STANDARD_LIBRARY to its folder")
-def test_after_the_standard_library(pipeline, monkeypatch):
-    monkeypatch.setattr(np, "trapz", np.trapezoid, raising=False)
-    files = {
-        "consistency": "utility/consistency/consistency_interface.py",
-        "camb": "boltzmann/camb/camb_interface.py",
-        "load": "number_density/load_nz_fits/load_nz_fits.py",
-        "shift": "number_density/photoz_bias/photoz_bias.py",
-    }
-    path = reference("des_y3/xipm.fits")
-    options = {f"{name}.file": Path(LIBRARY, file) for name, file in files.items()}
-    options |= {"camb.mode": "power", "camb.halofit_version": "takahashi", "camb.kmax": 20.0}
-    options |= {
-        "load.nz_file": path,
-        "load.data_sets": "source",
-        "lensing.data_file": path,
-        "likelihood.form": "gaussian",
-    }
-    options |= {
-        "shift.mode": "additive",
-        "shift.sample": "nz_source",
-        "shift.bias_section": "wl_photoz_errors",
-    }
-    shifts = [0.02, -0.02, 0.01, 0.03]
-    values = {f"wl_photoz_errors.bias_{i}": dz for i, dz in enumerate(shifts, 1)}
-    values |= {"cosmological_parameters.mnu": 0.2, "cosmological_parameters.tau": 0.06}
-    cosmo = Cosmology(**D3A, m_nu=0.2)
-    model = LensingModel(**load_data(path).survey())
-    stage = model.correct(model.gravity(cosmo), BARYONS)
-    for nz in ("load", "load shift"):
-        block = start(
-            pipeline(f"consistency camb {nz} baryons lensing likelihood", options, values)
-        )
-        columns = [block["nz_source", f"bin_{i}"] for i in range(1, 5)]
-        in_block = Sources(block["nz_source", "z"], columns)
-        expected = model.project(stage, None if "shift" in nz else Systematics(dz=shifts), in_block)
-        assert worst(block["bcm_lensing", "vector"], expected.vector) < 2e-3
-    z, k, power = block.get_grid("matter_power_nl", "z", "k_h", "p_k")
-    ratio = load_response().power(k, z[:, None], cosmo, BARYONS)
-    assert worst(power / block["matter_power_nl_gravity_only", "p_k"], ratio) < 1e-4

@@ -1,0 +1,141 @@
+"""The cosmology of a data block: a Boltzmann module's results, or else the embedded spectrum."""
+
+from collections.abc import Collection
+from math import isclose
+from typing import TYPE_CHECKING
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.optimize import least_squares
+
+from bcm_likelihood.cosmosis import cosmological
+from bcm_likelihood.cosmosis.blocks import COSMOLOGY, LINEAR, Numbers, Section
+from bcm_likelihood.cosmosis.cosmological import SPELLINGS
+from emulator_core import Cosmology, InputError, LinearTable
+from emulator_core.arrays import Array, Floats
+from emulator_core.cosmology.amplitude import AMPLITUDES
+from emulator_core.cosmology.background import expansion_rate
+from emulator_core.cosmology.grids import Z_MAX
+from emulator_core.cosmology.parameters import NEUTRINO_MASS_PER_DENSITY
+from emulator_core.execution import run
+
+if TYPE_CHECKING:
+    from bcm_likelihood.cosmosis.blocks import DataBlock
+
+#: Our cosmology module sets this, as its spectrum is not a Boltzmann module's.
+EMBEDDED = ("bcm", "embedded")
+#: How well a flat w0waCDM universe must match a Boltzmann module's ln H(z). Other numbers of
+#: neutrino species move it by up to 2e-4.
+_EXPANSION_MARGIN = 5e-4
+_MATTER_MARGIN = 3e-3
+
+
+def is_tabulated(block: "DataBlock") -> bool:
+    """Whether a Boltzmann module has written the linear spectrum."""
+    return bool(block.has_section(LINEAR) and not block.has_value(*EMBEDDED))
+
+
+@jax.jit
+def _ln_expansion(z: Array, known: dict[str, Array]) -> Array:
+    return jnp.log(expansion_rate(-jnp.log1p(z), Cosmology(**known, sigma8=1.0, linear=None)))
+
+
+def _dark_energy(known: Numbers, z: Floats, rate: Floats) -> dict[str, float]:
+    """w0 and wa of the expansion ``rate``, or nothing if ``known`` has the right ones.
+
+    Omega_m is fitted too, so that matter that the block does not list is not taken for dark energy.
+    """
+    names = ("Omega_m", "w0", "wa")
+    rows = np.linspace(0, np.searchsorted(z, Z_MAX, "right") - 1, 16).round().astype(int)
+
+    def misfit(point: Floats) -> Floats:
+        trial = {**known, **dict(zip(names, point.tolist(), strict=True))}
+        return np.asarray(run(_ln_expansion, z[rows], trial)) - np.log(rate[rows] / rate[0])
+
+    start = np.array([known["Omega_m"], known.get("w0", -1.0), known.get("wa", 0.0)])
+    if np.abs(misfit(start)).max() < _EXPANSION_MARGIN:
+        return {}
+    fit = least_squares(misfit, start, xtol=1e-12, ftol=1e-12, gtol=1e-14)
+    matter, w0, wa = fit.x.tolist()
+    if np.abs(fit.fun).max() > _EXPANSION_MARGIN or abs(matter / start[0] - 1) > _MATTER_MARGIN:
+        raise InputError(
+            f"The Boltzmann module's H(z) is not that of a flat w0waCDM universe with the block's "
+            f"Omega_m = {start[0]:.4g}, which Halofit and the lensing kernels need. The nearest "
+            f"has Omega_m = {matter:.4g}, w0 = {w0:.3g} and wa = {wa:.3g}."
+        )
+    return {"w0": w0, "wa": wa}
+
+
+class CosmologyReader:
+    """Reads the block's cosmology, and returns the same object while it has not changed.
+
+    Args:
+        given: The keys of ``cosmological_parameters`` in the values file.
+    """
+
+    def __init__(self, given: Collection[str]) -> None:
+        self._given = set(given)
+        self._known: dict[str, float] = {}
+        self._arrays: dict[str, Floats] = {}
+
+    def __call__(self, block: "DataBlock") -> Cosmology:
+        """With a Boltzmann module's linear spectrum, distances and dark energy if one has run."""
+        values, arrays = Section(block, COSMOLOGY), dict[str, Floats]()
+        if is_tabulated(block):
+            known = self._results(values)
+            grid = block.get_grid(LINEAR, "z", "k_h", "p_k")
+            arrays = dict(zip(("z_power", "k", "power"), grid, strict=True))
+            present = (key for key in ("z", "d_m", "h") if block.has_value("distances", key))
+            arrays |= {key: block["distances", key] for key in present}
+        else:
+            known = cosmological.embedded_parameters(self._inputs(values, block))
+        unchanged = (known, arrays.keys()) == (self._known, self._arrays.keys())
+        if not (unchanged and all(np.array_equal(x, self._arrays[y]) for y, x in arrays.items())):
+            self._cosmo = (
+                self._tabulated(known, arrays) if arrays else cosmological.embedded_cosmology(known)
+            )
+            self._known, self._arrays = known, arrays
+        return self._cosmo
+
+    def _inputs(self, values: Section, block: "DataBlock") -> Numbers:
+        """Without amplitudes that add nothing: our module's, and camb's stand-in for A_s."""
+        skipped = set()
+        if block.has_value(*EMBEDDED):
+            skipped = {key for name in AMPLITUDES for key in SPELLINGS[name]} - {"sigma_8"}
+        elif "sigma_8" in values and not self._given & SPELLINGS["A_s"].keys():
+            skipped = {"a_s"}
+        return {
+            key: values[key] for key in values if key in cosmological.KEYS and key not in skipped
+        }
+
+    def _results(self, values: Section) -> dict[str, float]:
+        """The densities that the Boltzmann module has left. Its spectrum has the amplitude."""
+        cosmological.require_flat(values)
+        known = cosmological.parameters(values, strict=False)
+        cosmological.require_complete(known)
+        if "omnuh2" in values:
+            # With other than three species, the mass is not what this density has for us.
+            mass = values["omnuh2"] * NEUTRINO_MASS_PER_DENSITY
+            if not isclose(mass, known["m_nu"], rel_tol=_MATTER_MARGIN):
+                known["m_nu"] = mass
+        return {name: value for name, value in known.items() if name not in AMPLITUDES}
+
+    def _tabulated(self, known: dict[str, float], arrays: dict[str, Floats]) -> Cosmology:
+        z, background = arrays["z_power"], arrays.get("z")
+        chi, dark_energy = None, dict[str, float]()
+        if background is not None and background[0] == 0:
+            if "d_m" in arrays and background[-1] >= z[-1]:
+                chi = CubicSpline(background, arrays["d_m"])(z) * known["h"]
+            if "h" in arrays:
+                dark_energy = _dark_energy(known, background, arrays["h"])
+        for name, actual in dark_energy.items():
+            ignored = self._given & SPELLINGS[name].keys()
+            if ignored and abs(actual - known[name]) > 0.02:
+                raise InputError(
+                    f"[{COSMOLOGY}] has {min(ignored)} = {known[name]:g}, but the Boltzmann "
+                    f"module's H(z) has {name} = {actual:.3f}, so that module has not used it"
+                )
+        table = LinearTable(arrays["k"], z, arrays["power"], chi)
+        return Cosmology(**known | dark_energy, linear=table)
