@@ -146,7 +146,7 @@ def _from_table(path: Path, lines: Lines) -> list[Cut]:
         if not (cuts or values >= 2 or (is_named and any(x[0].isdigit() for x in rest))):
             continue
         origin = f"on line {place} of {path}"
-        if "" in cells[: len(rest)]:
+        if "" in cells[: len(rest) + 1]:
             raise InputError(f"The scale cut {origin} has an empty cell; write null for no limit")
         cuts.append(_cut(origin, name, rest[:-2], rest[-2:], by_angle=False))
     if unit := _OTHER_UNIT.search("\n".join([*lines.texts, *lines.comments.values()])):
