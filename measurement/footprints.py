@@ -17,7 +17,7 @@ from emulator_core.errors import InputError
 from emulator_core.lensing.filters import ARCMIN
 from emulator_core.optional import require
 from measurement.galaxies.catalogue import Galaxies
-from measurement.sky.maps import nside_of, pixel_size
+from measurement.sky.pixels import nside_of, pixel_size
 
 #: Gives the weight W and the noise V = W^2 sigma^2 of RING pixels, as [2, bin, *pixels.shape].
 Lookup = Callable[[Whole], Floats]

@@ -1,5 +1,7 @@
 """Maps whose covariance is known: Gaussian fields, and haloes at random places."""
 
+import zlib
+
 import healpy as hp
 import numpy as np
 
@@ -8,7 +10,8 @@ from emulator_core.covariance.footprint import Footprint
 from emulator_core.covariance.lenses import Lenses
 from emulator_core.covariance.observed import Observed
 from emulator_core.datasets.rows import all_rows
-from measurement.sky.maps import Sky, pixel_size
+from measurement.sky.maps import Sky
+from measurement.sky.pixels import pixel_size
 from measurement.sky.realisations import Realisations
 
 WEIGHTS = np.array([[1.0, 0.2], [0.7, 1.0]])  # [bin, slice]
@@ -30,16 +33,19 @@ def compare(folder, nside, mocks, patches=1, *, haloes, xi=False):
     def moment(*legs):
         return (number[..., None] * np.prod([profiles(x) for x in legs], axis=0)).sum(axis=1)
 
-    def load(_, rng):
+    def load(name):
+        rng = np.random.default_rng([0, zlib.crc32(name.encode())])
         shape = (2, count)
         points = rng.poisson(per_pixel, shape) if haloes else rng.normal(0, per_pixel**0.5, shape)
         alms = hp.map2alm(1.0 * points, pol=False, iter=0)
         slices = [hp.almxfl(x, y[0] / pixel**2) for x, y in zip(alms, profiles(ell), strict=True)]
-        return Sky.of(WEIGHTS @ hp.alm2map(slices, nside, pol=False))
+        sky = Sky.of(WEIGHTS @ hp.alm2map(slices, nside, pol=False))
+        return [sky.with_noise_power(noise).plus_noise(rng)]
 
     names = [str(i) for i in range(mocks)]
-    plan = Realisations(names, load, str, rows, noise, True, patches, 0.1, 0)
-    vectors, area, _ = plan.measure_all(folder, {})
+    plan = Realisations(names, load, str, rows, patches)
+    measured = plan.measure_all(folder, {})
+    vectors, area = measured.vectors.reshape(-1, len(rows)), measured.area / patches
 
     def spectrum(ell, bins):
         return (WEIGHTS[bins[0] - 1] * WEIGHTS[bins[1] - 1]) @ moment(ell, ell)

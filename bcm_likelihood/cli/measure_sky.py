@@ -3,8 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
-from bcm_likelihood.settings import read_yaml
-from bcm_likelihood.sky_settings import measure_sky
+from bcm_likelihood.settings.sky import SkySettings
+from bcm_likelihood.settings.yaml_files import read_yaml
+from bcm_likelihood.sky.data_set import measure_sky
 from emulator_core.files import prepare_output
 from measurement.jobs import on_first_rank
 from measurement.ranks import share_cores
@@ -14,7 +15,8 @@ def main(config: Path, output: Path, force: bool) -> None:
     """Write the data set. Each mock's result is kept in a folder beside it, to resume from."""
     share_cores()
     on_first_rank(lambda: prepare_output(output, force=force))
-    data = measure_sky(read_yaml(config), config.parent, output.with_name(f"{output.stem}_mocks"))
+    settings = SkySettings.of(read_yaml(config), config, config.parent)
+    data = measure_sky(settings, output.with_name(f"{output.stem}_mocks"))
 
     def write() -> None:
         replace(data, notes={"command": "bcm measure sky", **data.notes}).save(output)

@@ -13,7 +13,8 @@ from emulator_core.datasets.rows import Row, mean_separation
 from emulator_core.errors import InputError
 from emulator_core.optional import require
 from measurement.ranks import cores
-from measurement.sky.maps import Sky, pixel_size
+from measurement.sky.maps import Sky
+from measurement.sky.pixels import pixel_size
 
 #: In pixels. Below it, the few separations of the grid do not fill a bin.
 _SMALLEST_SEPARATION = 2.0
@@ -39,10 +40,13 @@ def _catalogues(sky: Sky, pixels: NDArray[np.intp]) -> list[Any]:
     treecorr = require("treecorr", "measure")
     colatitude, ra = require("healpy", "measure").pix2ang(sky.nside, pixels)
     where = {"ra": ra, "dec": np.pi / 2 - colatitude, "ra_units": "rad", "dec_units": "rad"}
-    if sky.is_shear:
+    catalogues = []
+    for source, components in enumerate(sky.fields):
+        values = components[:, pixels]
         # HEALPix's axes point south and east, and TreeCorr's west and north.
-        return [treecorr.Catalog(g1=-q[pixels], g2=u[pixels], **where) for q, u in sky.fields]
-    return [treecorr.Catalog(k=kappa[pixels], **where) for (kappa,) in sky.fields]
+        field = {"g1": -values[0], "g2": values[1]} if sky.is_shear else {"k": values[0]}
+        catalogues.append(treecorr.Catalog(w=sky.weights_of(source)[pixels], **field, **where))
+    return catalogues
 
 
 def _logarithmic_runs(rings: list[tuple[float, ...]]) -> list[list[tuple[float, ...]]]:
@@ -65,14 +69,17 @@ def _over_area(counter: Any, name: str, part: slice, ring: tuple[float, ...]) ->
     """
     weights, r, xi = counter.weight[part], counter.meanr[part], getattr(counter, name)[part]
     if not weights.any():
-        raise InputError(f"A patch has no pairs from {ring[0]:g} to {ring[1]:g} arcmin")
+        raise InputError(
+            f"The footprint or a patch has no pairs from {ring[0]:g} to {ring[1]:g} arcmin"
+        )
     centre, mean = (np.average(x, weights=weights) for x in (r, xi))
     spread = max(np.average((r - centre) ** 2, weights=weights), (ring[1] - ring[0]) ** 2 / 50)
     slope = np.average((r - centre) * (xi - mean), weights=weights) / spread
     return float(mean + slope * (mean_separation(*ring) - centre))
 
 
-def _of_pixels(sky: Sky, rows: Sequence[Row], pixels: NDArray[np.intp]) -> list[float]:
+def _of_pixels(sky: Sky, rows: Sequence[Row], pixels: NDArray[np.intp]) -> Floats:
+    """Each row's value, and the weight of its pairs."""
     treecorr, catalogues, found = require("treecorr", "measure"), _catalogues(sky, pixels), {}
     kind = treecorr.GGCorrelation if sky.is_shear else treecorr.KKCorrelation
     for bins, same in groupby(sorted(rows, key=lambda row: row.bins), lambda row: row.bins):
@@ -89,15 +96,25 @@ def _of_pixels(sky: Sky, rows: Sequence[Row], pixels: NDArray[np.intp]) -> list[
             counter.process(*(catalogues[i - 1] for i in dict.fromkeys(bins)), num_threads=cores())
             for i, ring in enumerate(run):
                 found[bins, ring] = counter, slice(_PARTS * i, _PARTS * (i + 1))
-    pairs = ((row, *found[row.bins, row.scales]) for row in rows)
-    return [_over_area(x, _ATTRIBUTES[row.statistic], part, row.scales) for row, x, part in pairs]
+    values = np.empty((2, len(rows)))
+    for i, row in enumerate(rows):
+        counter, part = found[row.bins, row.scales]
+        values[0, i] = _over_area(counter, _ATTRIBUTES[row.statistic], part, row.scales)
+        values[1, i] = counter.weight[part].sum()
+    return values
 
 
 def correlations(sky: Sky, rows: Sequence[Row], labels: NDArray[np.int16] | None) -> Floats:
-    """[patch, row], from the pairs that lie within one patch. Shape noise does not bias them."""
+    """[patch, row], from the pairs that lie within one patch. Shape noise does not bias them.
+
+    On a weighted sky a patch's value is scaled by its share of the pairs, so that the mean over
+    patches weights them as the whole footprint does.
+    """
     require_measurable(rows, sky.nside, is_shear=sky.is_shear)
     if labels is None:
         seen = np.arange(sky.fields.shape[-1]) if sky.seen is None else np.flatnonzero(sky.seen)
-        return np.array([_of_pixels(sky, rows, seen)])
+        return _of_pixels(sky, rows, seen)[:1]
     patches = tqdm(range(labels.max() + 1), "Correlations", unit="patch", delay=3)
-    return np.array([_of_pixels(sky, rows, np.flatnonzero(labels == patch)) for patch in patches])
+    found = [_of_pixels(sky, rows, np.flatnonzero(labels == patch)) for patch in patches]
+    values, pairs = np.swapaxes(found, 0, 1)
+    return values if sky.weights is None else values * pairs / pairs.mean(axis=0)

@@ -1,130 +1,138 @@
 """HEALPix maps of the convergence or of the shear, checked and in one form."""
 
-from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from emulator_core.arrays import Floats, Whole
+from emulator_core.arrays import Floats
 from emulator_core.errors import InputError
-from emulator_core.lensing.filters import ARCMIN
-from emulator_core.optional import require
+from measurement.sky.gaps import gaps
+from measurement.sky.harmonics import Harmonics, Rings
+from measurement.sky.ordering import check_map_ordering, check_mask_ordering
+from measurement.sky.patches import Symmetry
+from measurement.sky.pixels import UNSEEN_BELOW, in_ring_order, nside_of, pixel_size
+from measurement.sky.weights import Weights
 
-MAX_NSIDE = 16384
-#: What HEALPix puts in a pixel without data, and a bound that allows for its rounding.
-UNSEEN = -1.6375e30
-UNSEEN_BELOW = -1e30
-#: With this many, noise alone makes one ordering 1.25 times smoother only at 5 sigma.
-_FEWEST_PAIRS = 1500
-
-
-def nside_of(count: int) -> int:
-    """The resolution of a map of ``count`` pixels."""
-    nside = round(np.sqrt(count / 12))
-    if 12 * nside**2 != count or not 1 <= nside <= MAX_NSIDE:
-        raise InputError(f"{count} pixels are not 12 nside^2, with nside up to {MAX_NSIDE}")
-    return nside
+Maps = NDArray[np.float32]
 
 
-def pixel_size(nside: int) -> float:
-    """The root of a pixel's area, in arcmin."""
-    return float(np.sqrt(np.pi / 3) / nside / ARCMIN)
+def _stacked(maps: Any) -> Any:
+    """A list of maps as one array, with the masks of those that have one."""
+    is_list = isinstance(maps, list | tuple) and len(maps) and np.ndim(maps[0])
+    return np.ma.stack(maps) if is_list else maps
 
 
-def in_ring_order(values: NDArray[Any]) -> NDArray[Any]:
-    """One NESTED map, reordered."""
-    if (nside := nside_of(len(values))) & (nside - 1):
-        raise InputError(f"A NESTED map needs nside to be a power of 2, not {nside}")
-    return require("healpy", "measure").reorder(values, n2r=True)
+def _beside(name: str, given: ArrayLike, shape: tuple[int, ...]) -> Maps:
+    """One map for all bins, or one for each, as [map, pixel]. What is UNSEEN or masked is 0."""
+    values = np.atleast_2d(np.ma.filled(_stacked(given), 0))
+    if values.shape not in [shape, (1, shape[1])] or values.dtype.kind not in "biuf":
+        raise InputError(
+            f"The {name} has shape {np.shape(given)} for {shape[0]} map(s) of {shape[1]} pixels"
+        )
+    values = values.astype(np.float32)
+    values[values < UNSEEN_BELOW] = 0
+    return values
 
 
-@lru_cache(maxsize=1)
-def _neighbours(nside: int) -> Whole:
-    """Some pixels, their neighbours if the map is RING, and those if it is NESTED.
-
-    The NESTED ones are two rings or more away in RING order, where they are then no neighbours.
-    """
-    rng, base = np.random.default_rng(0), require("ducc0", "measure").healpix.Healpix_Base
-    # Setting every other low bit moves a NESTED pixel to the edge of a block of this many.
-    block = min(4 ** int(np.ceil(np.log2(12 * nside) / 2)), nside**2)
-    pixels = np.unique(
-        rng.integers(12 * nside**2, size=(20_000, 2)) | block // 3 * np.array([1, 2])
-    )
-    nested = base(nside, "NEST").neighbors(pixels)[:, ::2]
-    far, side = np.nonzero(np.abs(nested - pixels[:, None]) >= 8 * nside)
-    ring = base(nside, "RING").neighbors(pixels[far])[np.arange(len(far)), 2 * side]
-    return np.array([pixels[far], ring, nested[far, side]])
-
-
-def _refuse_other_ordering(values: NDArray[Any], seen: NDArray[np.bool_], *, nest: bool) -> None:
-    """Neighbouring pixels are alike, which tells the orderings apart unless noise dominates."""
-    nside = nside_of(len(values))
-    if nside & (nside - 1):
-        return
-    triples = _neighbours(nside)
-    centre, *beside = values[triples[:, seen[triples].all(axis=0)]]
-    if len(centre) < _FEWEST_PAIRS:
-        return
-    unrelated = np.random.default_rng(0).permutation(centre)
-    *steps, chance = np.median(np.abs(centre - [*beside, unrelated]), axis=1)
-    if min(steps[nest], chance) > 1.25 * steps[not nest] > 0:
-        stated, other = ("NESTED", "RING") if nest else ("RING", "NESTED")
-        raise InputError(f"The map is taken as {stated}, but it is much smoother as {other}")
-
-
-def _footprint(mask: Any, count: int) -> NDArray[np.bool_]:
-    given = np.ma.filled(mask, 0)
-    if given.shape != (count,):
-        raise InputError(f"The mask has shape {given.shape} for a map of {count} pixels")
-    if not ((given == 0) | (given == 1) | (given < UNSEEN_BELOW)).all():
-        raise InputError("The mask must be 1 where there are data and 0 elsewhere; it is no weight")
-    return np.asarray(given == 1)
+def pixel_weights(
+    mask: ArrayLike | None, weights: ArrayLike | None, shape: tuple[int, ...], *, nest: bool
+) -> Maps | None:
+    """The product of a mask and weights for maps of ``shape``, checked; None without either."""
+    total = None
+    if mask is not None:
+        total = _beside("mask", mask, shape)
+        if not ((total == 0) | (total == 1)).all():
+            raise InputError(
+                "The mask must be 1 where there are data and 0 elsewhere; it is no weight. Give "
+                "shares of a pixel as weights."
+            )
+        for row in total:
+            check_mask_ordering(row, nest=nest)
+    if weights is not None:
+        values = _beside("weight map", weights, shape)
+        total = values if total is None else np.where(total > 0, values, total)
+        if not (np.isfinite(total) & (total >= 0)).all():
+            raise InputError("A weight is negative, NaN or infinite. Without data it must be 0.")
+        for row in values:
+            check_mask_ordering(np.nan_to_num(row, posinf=0), nest=nest)
+    return total
 
 
 class Sky(NamedTuple):
     """Maps in RING order.
 
     Attributes:
-        fields: As [bin, component, pixel]: the convergence, or the shear's Q and U. Zero where
-            there are no data.
-        seen: Where all bins have data, or None for the whole sky.
+        fields: As [bin, component, pixel]: the convergence less its weighted mean, which lensing
+            does not measure, or the shear's Q and U. Zero where there are no data.
+        weights: Of the pixels, with a mean of 1 where there are data. None for a whole, even sky.
+        variance: Of the noise in one component, as [bin, pixel] or [bin, 1]. None without noise.
     """
 
-    fields: NDArray[np.float32]
-    seen: NDArray[np.bool_] | None
+    fields: Maps
+    weights: Weights | None = None
+    variance: Maps | None = None
 
     @classmethod
-    def of(cls, maps: Any, mask: Any = None, *, nest: bool = False) -> Self:
+    def of(
+        cls,
+        maps: ArrayLike,
+        mask: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        *,
+        nest: bool = False,
+        zeros_are_data: bool = False,
+    ) -> Self:
         """From a map or a map for each bin, real for the convergence and Q + iU for the shear."""
-        maps = np.ma.stack(maps) if isinstance(maps, list | tuple) and np.ndim(maps[0]) else maps
+        maps = _stacked(maps)
         values = np.atleast_2d(np.ma.getdata(maps))
         if values.ndim != 2 or values.dtype.kind not in "fiuc" or not len(values):
             raise InputError(f"Expected maps as (pixels,) or (bins, pixels), not {values.shape}")
         nside_of(values.shape[1])
-        seen = np.ones(values.shape[1], bool) if mask is None else _footprint(mask, values.shape[1])
+        given = pixel_weights(mask, weights, values.shape, nest=nest)
+        seen = np.ones(values.shape, bool)
+        if given is not None:
+            seen &= given > 0
         if np.ma.is_masked(maps):
-            seen &= ~np.atleast_2d(np.ma.getmask(maps)).any(axis=0)
+            seen &= ~np.ma.getmask(maps)
         parts = (values.real, values.imag) if values.dtype.kind == "c" else (values,)
         fields = np.stack(parts, axis=1, dtype=np.float32)
-        flat = fields.reshape(-1, len(seen))
-        for row in flat:
-            seen &= ~((row < UNSEEN_BELOW) & (row > -np.inf))
-        if not seen.any():
-            raise InputError("No pixel has data")
-        whole = seen.all()
-        for row in flat:
-            if not whole:
-                row[~seen] = 0
-            if not np.isfinite(row).all():
+        for components, has_data in zip(fields, seen, strict=True):
+            has_data &= ~((components < UNSEEN_BELOW) & (components > -np.inf)).any(axis=0)
+            if not has_data.any():
+                raise InputError("No pixel has data")
+            if not has_data.all():
+                components[:, ~has_data] = 0
+            if not np.isfinite(components).all():
                 raise InputError(
-                    f"Pixel {np.isfinite(row).argmin()} is NaN or infinite. If it has no data, "
-                    "mask it or set it to UNSEEN."
+                    f"Pixel {np.isfinite(components).all(axis=0).argmin()} is NaN or infinite. If "
+                    "it has no data, mask it or set it to UNSEEN."
                 )
-            _refuse_other_ordering(row, seen, nest=nest)
-            if nest:
-                row[:] = in_ring_order(row)
-        return cls(fields, None if whole else in_ring_order(seen) if nest else seen).centred()
+            if not zeros_are_data:
+                has_data &= ~gaps(components, has_data, nest=nest, has_mask=given is not None)
+            if given is None and not has_data.all():
+                check_mask_ordering(has_data.astype(np.float32), nest=nest)
+            for row in components:
+                check_map_ordering(row, has_data, nest=nest)
+                if nest:
+                    row[:] = in_ring_order(row)
+        if given is None and seen.all():
+            return cls(fields).weighted(None)
+        total = seen.astype(np.float32) if given is None else given * seen
+        return cls(fields).weighted(np.array([in_ring_order(x) for x in total]) if nest else total)
+
+    def weighted(self, weights: Maps | Weights | None) -> Self:
+        """These fields, changed in place to fit ``weights`` [map, pixel] that replace their own."""
+        if isinstance(weights, np.ndarray):
+            weights = Weights.unless_even(weights)
+        for source, components in enumerate(self.fields):
+            w = None if weights is None else weights.of_bin(source)
+            if not self.is_shear:
+                total = (components if w is None else components * w).sum(dtype=float)
+                components -= total / (components.size if w is None else w.sum(dtype=float))
+            if w is not None:
+                components *= w > 0
+        return self._replace(weights=weights)
 
     @property
     def nside(self) -> int:
@@ -139,20 +147,82 @@ class Sky(NamedTuple):
     @property
     def area(self) -> float:
         """Of the data, in deg^2."""
-        count = self.fields.shape[-1] if self.seen is None else np.count_nonzero(self.seen)
-        return float(count * (pixel_size(self.nside) / 60) ** 2)
+        return 360**2 / np.pi if self.weights is None else self.weights.area
 
-    def centred(self) -> Self:
-        """Take out the convergence's mean in place, as lensing does not measure it."""
-        where = True if self.seen is None else self.seen
-        for row in () if self.is_shear else self.fields[:, 0]:
-            np.subtract(row, np.float32(row.mean(dtype=float, where=where)), row, where=where)
-        return self
+    @property
+    def seen(self) -> NDArray[np.bool_] | None:
+        """Where any bin has data, or None for a whole, even sky."""
+        return None if self.weights is None else self.weights.seen
 
-    def add_noise(self, noise: Floats, rng: np.random.Generator) -> None:
-        """Add to each component the variance ``noise[bin]`` / A_pixel (Eq. 7), both in arcmin^2."""
-        for components, variance in zip(self.fields, noise, strict=True):
+    def weights_of(self, source: int) -> Maps:
+        """The weight of each pixel in a source bin, counted from 0."""
+        if self.weights is None:
+            return np.broadcast_to(np.float32(1), self.fields.shape[-1])
+        return self.weights.of_bin(source)
+
+    def harmonics(self, source: int, lmax: int) -> list[Harmonics]:
+        """Of a bin's weighted convergence, or of the E and B modes of its weighted shear."""
+        return Rings(self.nside).analyse(self.fields[source] * self.weights_of(source), lmax)
+
+    def moved(self, symmetry: Symmetry) -> Self:
+        """A copy of whole maps, turned and mirrored."""
+        fields = symmetry(self.fields)
+        if self.is_shear and symmetry.mirrored:
+            fields[:, 1] *= -1
+        return type(self)(fields)
+
+    def as_shear(self) -> Self:
+        """The shear of whole maps of the convergence."""
+        return self._replace(fields=np.array([Rings(self.nside).shear(x) for (x,) in self.fields]))
+
+    def with_variance(self, variance: ArrayLike, *, nest: bool = False) -> Self:
+        """Given the noise's variance in a pixel: a number or a map, for all bins or for each."""
+        n_bins, _, count = self.fields.shape
+        if np.shape(variance) in [(), (1,), (n_bins,)]:
+            values = np.reshape(variance, (-1, 1)).astype(np.float32)
+        else:
+            values = _beside("variance map", variance, (n_bins, count))
+            values = np.array([in_ring_order(x) for x in values]) if nest else values
+            if self.weights is not None:
+                values = np.where(self.weights.maps > 0, values, np.float32(0))
+        if not (np.isfinite(values) & (values >= 0)).all():
+            raise InputError("The variance is negative, NaN or infinite where there are data")
+        return self._replace(variance=np.broadcast_to(values, (n_bins, values.shape[1])))
+
+    def with_noise_power(self, noise: Floats) -> Self:
+        """Given sigma_e^2 / n of each bin in arcmin^2, with n in proportion to the weights.
+
+        n is the mean over the pixels with data, whose variance is sigma_e^2 / (n A_pixel) (Eq. 7).
+        """
+        variance = (noise[:, None] / pixel_size(self.nside) ** 2).astype(np.float32)
+        if self.weights is not None:
+            w = self.weights.maps
+            variance = variance * np.divide(1, w, np.zeros_like(w), where=w > 0)
+        return self._replace(variance=variance)
+
+    def noise_spectrum(self, source: int) -> float:
+        """The white C_ell, in arcmin^2, that the noise gives a bin's weighted map."""
+        if self.variance is None:
+            return 0.0
+        squares = 1 if self.weights is None else self.weights.of_bin(source) ** 2
+        return float(np.mean(squares * self.variance[source], dtype=float)) * (
+            pixel_size(self.nside) ** 2
+        )
+
+    def noise_power(self) -> Floats:
+        """sigma_e^2 / n_eff of each bin in arcmin^2: the white spectrum that biases Map2."""
+        spectra = [self.noise_spectrum(source) for source in range(len(self.fields))]
+        if self.weights is None:
+            return np.array(spectra)
+        return spectra / self.weights.maps.mean(axis=1, dtype=float)
+
+    def plus_noise(self, rng: np.random.Generator) -> Self:
+        """Add Gaussian noise of ``variance``, in place."""
+        if self.variance is None:
+            return self
+        for components, variance in zip(self.fields, self.variance, strict=True):
             for row in components:
                 draw = rng.standard_normal(len(row), np.float32)
-                draw *= np.sqrt(variance) / pixel_size(self.nside)
-                np.add(row, draw, row, where=True if self.seen is None else self.seen)
+                draw *= np.sqrt(variance)
+                row += draw
+        return self.weighted(self.weights)

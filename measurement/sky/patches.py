@@ -1,12 +1,20 @@
-"""Splitting a footprint into patches of equal area."""
+"""Several realisations from one sky: patches of equal area, and copies of a footprint."""
+
+from itertools import combinations
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from emulator_core.arrays import Whole, whole_number
 from emulator_core.optional import require
+from measurement.sky.harmonics import Rings
+from measurement.sky.pixels import MAX_PATCHES, nside_of
 
-MAX_PATCHES = 10_000
+#: The share of a footprint that two of its copies may have in common.
+_OVERLAP = 0.01
+_SAMPLE = 100_000
 
 
 def _zone_counts(count: int) -> Whole:
@@ -37,3 +45,40 @@ def equal_area_patches(
             len(zone)
         ) * size // len(zone)
     return labels
+
+
+def nearest_patch(labels: NDArray[np.int16], nside: int) -> NDArray[np.int16]:
+    """For all pixels of ``nside``, with data or not, the patch whose centre is nearest."""
+    healpy, pixels = require("healpy", "measure"), np.flatnonzero(labels >= 0)
+    pixels = pixels[:: len(pixels) // (_SAMPLE + 100 * int(labels.max())) + 1]
+    vectors = healpy.pix2vec(nside_of(len(labels)), pixels)
+    centres = np.transpose([np.bincount(labels[pixels], x) for x in vectors])
+    tree = KDTree(centres / np.linalg.norm(centres, axis=1, keepdims=True))
+    parts = np.array_split(np.arange(12 * nside**2), nside // 64 + 1)
+    found = [tree.query(np.transpose(healpy.pix2vec(nside, part)))[1] for part in parts]
+    return np.concatenate(found, dtype=np.int16, casting="same_kind")
+
+
+class Symmetry(NamedTuple):
+    """A turn by quarters about the poles, and a mirror in the equator. Pixels map to pixels."""
+
+    quarters: int = 0
+    mirrored: bool = False
+
+    def __call__(self, maps: NDArray[Any]) -> NDArray[Any]:
+        """A moved copy of ``maps`` [..., pixel] in RING order. U has yet to change its sign."""
+        rings = [maps[..., span] for span in Rings(nside_of(maps.shape[-1])).spans]
+        turned = [np.roll(x, self.quarters * x.shape[-1] // 4, axis=-1) for x in rings]
+        return np.concatenate(turned[::-1] if self.mirrored else turned, axis=-1)
+
+
+def separate_copies(seen: NDArray[np.bool_], most: int) -> tuple[Symmetry, ...]:
+    """As many moves of a whole sky, up to ``most``, as bring separate parts of it to ``seen``."""
+    moves = [Symmetry(quarters, mirrored) for mirrored in (False, True) for quarters in range(4)]
+    origins = {x: Symmetry(-x.quarters, x.mirrored)(seen) for x in moves[: 1 if most == 1 else 8]}
+    allowed = _OVERLAP * np.count_nonzero(seen)
+    clashes = {
+        (a, b) for a, b in combinations(origins, 2) if (origins[a] & origins[b]).sum() > allowed
+    }
+    choices = (x for size in range(min(most, 8), 0, -1) for x in combinations(origins, size))
+    return next(x for x in choices if clashes.isdisjoint(combinations(x, 2)))

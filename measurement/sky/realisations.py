@@ -1,85 +1,106 @@
 """A data vector from each of many maps, and from each of their patches."""
 
 import zlib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from emulator_core.arrays import Floats
 from emulator_core.datasets.rows import CORRELATIONS, Row
 from emulator_core.errors import InputError
 from measurement.jobs import Arrays, Results, on_first_rank
-from measurement.sky.apertures import moments, require_resolved
 from measurement.sky.correlations import correlations, require_measurable
 from measurement.sky.maps import Sky
+from measurement.sky.moments import moments, require_resolved
 from measurement.sky.patches import equal_area_patches
+from measurement.sky.weights import Weights
+
+#: The share by which the areas of footprints that stand for each other may differ.
+AREA_TOLERANCE = 0.05
+
+
+def require_rows(sky: Sky, rows: Sequence[Row]) -> None:
+    """Raise unless maps of this field and resolution can give ``rows``."""
+    xi = [row for row in rows if row.statistic in CORRELATIONS]
+    require_measurable(xi, sky.nside, is_shear=sky.is_shear)
+    radii = [radius for row in rows if row.statistic not in CORRELATIONS for radius in row.scales]
+    require_resolved(min(radii, default=np.inf), sky.nside)
+
+
+@lru_cache(maxsize=1)
+def _labels(nside: int, patches: int, weights: Weights | None) -> NDArray[np.int16]:
+    return equal_area_patches(nside, patches, None if weights is None else weights.seen)
+
+
+def measure(sky: Sky, rows: Sequence[Row], patches: int = 1) -> Floats:
+    """The values of ``rows`` as [patch, row]. See `moments` for the patches of a weighted sky."""
+    require_rows(sky, rows)
+    labels = None if patches == 1 else _labels(sky.nside, patches, sky.weights)
+    is_xi = np.array([row.statistic in CORRELATIONS for row in rows])
+    vectors = np.empty((patches, len(rows)))
+    for chosen, estimator in [(~is_xi, moments), (is_xi, correlations)]:
+        if chosen.any():
+            vectors[:, chosen] = estimator(sky, list(compress(rows, chosen)), labels)
+    return vectors
 
 
 class Measured(NamedTuple):
-    """Vectors as [realisation, row], the area of each in deg^2, and the maps' nside."""
+    """What many maps gave.
+
+    Attributes:
+        vectors: As [sky, patch, row].
+        area: Of one sky's data, in deg^2.
+        nside: Of the maps.
+        is_weighted: Whether the maps have a mask or weights, so that their patches differ.
+    """
 
     vectors: Floats
     area: float
     nside: int
+    is_weighted: bool
+
+    def covariance(self) -> tuple[Floats, int]:
+        """That of one sky's values, and the number of realisations that it is worth.
+
+        A sky's value is the mean over its patches, which are taken to be independent. Those that
+        differ in their weights are each compared with the same patch of the other skies.
+        """
+        skies, patches, n_rows = self.vectors.shape
+        means = self.vectors.mean(axis=0 if self.is_weighted else (0, 1))
+        freedom = patches * (skies - 1) if self.is_weighted else patches * skies - 1
+        if freedom < 1:
+            raise InputError("A covariance needs more than one mock, or patches of a whole sky")
+        deviations = (self.vectors - means).reshape(-1, n_rows)
+        return deviations.T @ deviations / (freedom * patches), freedom + 1
 
 
-@dataclass(frozen=True)
-class Realisations:
+class Realisations(NamedTuple):
     """Maps that are measured alike.
 
     Attributes:
         names: One for each set of maps.
-        load: Gives the maps of a name; it may draw from the generator.
+        load: Gives the independent skies of a name, with their weights and noise.
         identify: Gives what identifies the files of a name.
         rows: What to measure.
-        noise: sigma_e^2 / n of each bin in arcmin^2, as the maps have it once they are measured.
-        add_noise: Whether that noise has yet to be added.
-        patches: The number of realisations in each set.
-        max_masked: See `aperture_moments`.
-        seed: With a set's name, it fixes the random numbers.
+        patches: The number of parts into which each sky is split.
     """
 
     names: Sequence[str]
-    load: Callable[[str, np.random.Generator], Sky]
+    load: Callable[[str], Iterable[Sky]]
     identify: Callable[[str], str]
     rows: Sequence[Row]
-    noise: Floats
-    add_noise: bool
-    patches: int
-    max_masked: float
-    seed: int
+    patches: int = 1
 
-    def measure(self, name: str) -> Measured:
-        """One set of maps."""
-        rng = np.random.default_rng([self.seed, zlib.crc32(name.encode())])
-        sky, is_xi = (
-            self.load(name, rng),
-            np.array([x.statistic in CORRELATIONS for x in self.rows]),
-        )
-        xi, apertures = (
-            [self.rows[i] for i in np.flatnonzero(x).tolist()] for x in (is_xi, ~is_xi)
-        )
-        require_measurable(xi, sky.nside, is_shear=sky.is_shear)
-        require_resolved(min((min(row.scales) for row in apertures), default=np.inf), sky.nside)
-        if self.add_noise:
-            sky.add_noise(self.noise, rng)
-        labels = None
-        if self.patches > 1:
-            labels = (
-                _whole_sky(sky.nside, self.patches)
-                if sky.seen is None
-                else equal_area_patches(sky.nside, self.patches, sky.seen)
-            )
-        vectors = np.empty((self.patches, len(self.rows)))
-        if apertures:
-            vectors[:, ~is_xi] = moments(sky, apertures, labels, self.noise, self.max_masked)
-        if xi:
-            vectors[:, is_xi] = correlations(sky, xi, labels)
-        return Measured(vectors, sky.area / self.patches, sky.nside)
+    def _measure(self, name: str) -> Arrays:
+        vectors = []
+        for sky in self.load(name):
+            vectors.append(measure(sky, self.rows, self.patches))
+        return Measured(np.array(vectors), sky.area, sky.nside, sky.weights is not None)._asdict()
 
     def measure_all(self, folder: Path, settings: Mapping[str, Any]) -> Measured:
         """All sets, over the MPI ranks. Results in ``folder`` are kept, so sets may be added.
@@ -91,22 +112,16 @@ class Realisations:
             return {f"{zlib.crc32(x.encode()):08x}_{self.identify(x)[:16]}": x for x in self.names}
 
         tasks = on_first_rank(named)
-
-        def compute(task: str) -> Arrays:
-            return self.measure(tasks[task])._asdict()
-
         results = Results(folder, settings)
-        results.complete(list(tasks), compute)
+        results.complete(list(tasks), lambda task: self._measure(tasks[task]))
         found = [results[task] for task in tasks]
-        areas, nsides = (np.array([x[key] for x in found]) for key in ("area", "nside"))
-        if np.ptp(nsides) or np.ptp(areas) > 0.02 * areas.mean():
+        areas, nsides, weighted = (
+            np.array([x[key] for x in found]) for key in Measured._fields[1:]
+        )
+        if np.ptp(nsides) or np.ptp(areas) > AREA_TOLERANCE * areas.mean():
             raise InputError(
                 f"The mocks must be alike, but have nside {np.unique(nsides).tolist()} and areas "
                 f"from {areas.min():.5g} to {areas.max():.5g} deg^2"
             )
-        return Measured(
-            np.concatenate([x["vectors"] for x in found]), float(areas.mean()), int(nsides[0])
-        )
-
-
-_whole_sky = lru_cache(maxsize=1)(equal_area_patches)
+        vectors = np.concatenate([x["vectors"] for x in found])
+        return Measured(vectors, float(areas.mean()), int(nsides[0]), bool(weighted.any()))

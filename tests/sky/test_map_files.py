@@ -2,6 +2,7 @@ import healpy as hp
 import numpy as np
 import pytest
 from astropy.io import fits
+from masked_skies import write_takahashi
 
 from emulator_core import InputError
 from measurement.sky.map_files import read_maps, refuse_mixed_frames
@@ -72,18 +73,6 @@ def test_headers_that_are_refused(tmp_path, key, value, message):
     fits.setval(path, key, value=value, ext=1)
     with pytest.raises(InputError, match=message):
         read_maps(path)
-
-
-def write_takahashi(path, maps, piece=1001):
-    """Fortran's sequential records, with a long one split as compilers do at 2 GB."""
-    sizes = np.int32(hp.get_nside(maps)).tobytes() + np.int64(len(maps[0])).tobytes()
-    with path.open("wb") as file:
-        for record in (sizes, *(x.astype("<f4").tobytes() for x in maps)):
-            for start in range(0, len(record), piece):
-                part = record[start : start + piece]
-                head = -len(part) if start + piece < len(record) else len(part)
-                tail = -len(part) if start else len(part)
-                file.write(np.int32(head).tobytes() + part + np.int32(tail).tobytes())
 
 
 def test_takahashis_columns(tmp_path):

@@ -5,12 +5,13 @@ import healpy as hp
 import numpy as np
 import pytest
 from helpers import worst
+from masked_skies import holes
 from scipy.special import eval_jacobi
 
 from emulator_core import InputError
 from emulator_core.datasets.rows import all_rows
 from measurement import aperture_mass, aperture_moments
-from measurement.sky import apertures
+from measurement.sky import moments
 from measurement.sky.correlations import correlations
 from measurement.sky.maps import Sky
 from measurement.sky.patches import equal_area_patches
@@ -52,7 +53,7 @@ def test_against_healpy(monkeypatch):
     assert worst(aperture_moments(nested + 1, RADII, nest=True).vector, m.vector) < 1e-4
     drawn = hp.reorder(aperture_mass(nested, 90, nest=True), n2r=True)
     assert np.std(drawn - maps[1]) < 1e-3 * np.std(maps[1])
-    monkeypatch.setattr(apertures, "_LARGEST_BAND", 1e6)
+    monkeypatch.setattr(moments, "_LARGEST_BAND", 1e6)
     assert worst(aperture_moments(KAPPA, RADII, patches=4).vector.mean(axis=0), m.vector) < 1e-4
 
 
@@ -89,34 +90,12 @@ def test_shear_gives_what_the_convergence_does(shear):
     )
 
 
-@pytest.mark.parametrize("from_shear", [False, True])
-def test_masks(shear, from_shear):
-    """Edges and holes leave the moments those of the unmasked map over the same apertures."""
-    colatitude, longitude = hp.pix2ang(NSIDE, np.arange(PIXELS))
-    holes = np.random.default_rng(0).random(PIXELS) < 0.04
-    seen, field = (colatitude < 2) & (longitude < 4) & ~holes, shear if from_shear else KAPPA
-    m = aperture_moments(field + 1e3 * ~seen, [90], mask=seen)
-    used = aperture_mass(field, 90, mask=seen) != np.float32(hp.UNSEEN)
-    truth = plain_map(KAPPA, 90)[used]
-    assert 0.8 < used.sum() / seen.sum() < 1.0
-    assert worst(m.vector, [np.mean(truth**2), np.mean(truth**3)]) < 0.02
-    unseen = np.where(seen, field, hp.UNSEEN)
-    assert worst(aperture_moments(unseen, [90]).vector, m.vector) < 1e-6
-    assert worst(aperture_moments(np.ma.array(field, mask=~seen), [90]).vector, m.vector) < 1e-6
-
-
-@pytest.mark.parametrize("components", [1, 2])
-@pytest.mark.parametrize("holes", [0, 0.15])
-def test_noise_is_eq_7_and_its_bias_is_removed(components, holes):
-    rng, noise, values = np.random.default_rng(0), np.array([0.3**2 / 30]), []
-    seen = rng.random(PIXELS) >= holes
-    for _ in range(6):
-        sky = Sky.of(np.zeros(PIXELS, [float, complex][components - 1]), seen)
-        sky.add_noise(noise, rng)
-        values.append(apertures.moments(sky, all_rows(1, {"map2": [50]}), None, noise, 0.3))
-    sigma = 0.3 / np.sqrt(30 * hp.nside2pixarea(NSIDE, degrees=True) * 3600)
-    assert worst(sky.fields[0][:, seen].std(), sigma) < 0.01
-    assert abs(np.mean(values)) < 0.012 * noise[0] / (8 * np.pi * 50**2)
+def test_a_masked_map_of_the_mass():
+    seen = hp.pix2ang(NSIDE, np.arange(PIXELS))[0] < 2
+    drawn = aperture_mass(KAPPA + 1e3 * ~seen, 90, mask=seen)
+    used, truth = drawn != np.float32(hp.UNSEEN), plain_map(KAPPA, 90)
+    assert 0.9 < used.sum() / seen.sum() < 1.0
+    assert np.std((drawn - truth)[used]) < 0.03 * truth.std()
 
 
 def test_patches():
@@ -158,7 +137,16 @@ def test_correlations_against_the_maps_own_spectrum(shear):
         (np.where(KAPPA > 0.1, np.nan, KAPPA), {}, "NaN"),
         (KAPPA, {"mask": np.full(PIXELS, 0.5)}, "no weight"),
         (KAPPA, {"mask": np.ones(48)}, "mask has shape"),
-        (KAPPA, {"mask": np.arange(PIXELS) % 2}, "no aperture of 60"),
+        (KAPPA, {"mask": np.arange(PIXELS) < 100}, "too small or too broken for the radius 60"),
+        (KAPPA, {"mask": holes(NSIDE, 0, 0.8)}, "too scattered"),
+        (KAPPA, {"mask": hp.reorder(holes(NSIDE, 90, 0.15), r2n=True)}, "mask .* as NESTED"),
+        (KAPPA, {"weights": KAPPA}, "weight is negative"),
+        (KAPPA, {"variance": -1}, "variance is negative"),
+        (KAPPA, {"variance": 1, "noise": 1}, "not both"),
+        (KAPPA, {"noise": "guess"}, "Unknown noise"),
+        (np.where(np.arange(PIXELS) < 9000, -999, KAPPA), {}, "the one value -999"),
+        (np.where(np.arange(PIXELS) < 9000, 1e-4, KAPPA), {}, "the one value 0.0001"),
+        (np.where(np.arange(PIXELS) < 9000, 0, KAPPA + 1), {}, "zero, and the rest have one sign"),
         (KAPPA, {"noise": -1}, "negative"),
         (np.full(PIXELS, hp.UNSEEN), {}, "No pixel"),
     ],
@@ -178,3 +166,23 @@ def test_one_harmonic_is_not_taken_for_the_other_ordering(ell, m):
     assert (
         worst(aperture_moments(hp.reorder(kappa, r2n=True), [60], nest=True).map2, expected) < 1e-3
     )
+
+
+@pytest.mark.parametrize("nest", [False, True])
+@pytest.mark.parametrize("masked", [False, True])
+def test_the_ordering_of_a_noisy_map(shear, nest, masked):
+    """The noise has 25 times the signal's variance."""
+    rng, seen = np.random.default_rng(0), np.arange(PIXELS) < PIXELS / (1 + masked)
+    for field in (KAPPA, shear):
+        noisy = field + 5 * field.std() * (rng.normal(size=(PIXELS, 2)) @ [1, 1j])
+        noisy = noisy if field is shear else noisy.real
+        noisy = hp.reorder(noisy, r2n=True) if nest else noisy
+        Sky.of(noisy, seen, nest=nest)
+        with pytest.raises(InputError, match=f"much smoother as {'NESTED' if nest else 'RING'}"):
+            Sky.of(noisy, seen, nest=not nest)
+
+
+def test_pure_noise_passes_in_either_ordering():
+    for seed in range(20):
+        sky = Sky.of(np.random.default_rng(seed).normal(size=12 * 32**2), nest=seed % 2 == 0)
+        assert sky.weights is None

@@ -1,0 +1,1 @@
+"""From the settings of `bcm measure sky` to a data set."""
