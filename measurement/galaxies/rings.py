@@ -28,6 +28,8 @@ _FIRST_RADIUS, _LARGEST_RADIUS = 32, 160
 _TILE_BYTES, _TILE_PIXELS = 8e8, 768
 #: Neighbours are looked up in strips, of which this many span the last edge.
 _STRIPS = 5
+#: A ring that ends this far past the reach of the pairs goes on a grid, even if it is a disc.
+_OVERSHOOT = 1.4
 #: In pixels, how far past its edge a ring may reach.
 _BLUR = 3
 
@@ -81,12 +83,15 @@ class Rings:
         switch = accuracy * np.sqrt(pairs / (np.pi * plate.density()))
         #: The number of rings that are summed pair by pair.
         self._close = int(np.searchsorted(edges[:-1], switch))
-        pixel = edges[self._close] / (_FIRST_RADIUS * accuracy)
+        if self._close and edges[self._close] > _OVERSHOOT * switch:
+            self._close -= 1
+        pixel = (edges[self._close] or edges[1]) / (_FIRST_RADIUS * accuracy)
         self._points, self._edges = plate.points / np.float32(pixel), edges / pixel
-        # No whole number lies near these, so the pairs and the grids cannot round differently.
+        # A galaxy is not its own neighbour.
         self._squares = np.maximum(self._edges**2, 1e-12)
         if self._close < len(edges) - 1:
-            self._squares[self._close] = np.ceil(self._squares[self._close] - 1e-6) - 0.5
+            # Far from any whole number, the pairs and the grids cannot round differently.
+            self._squares[self._close] = max(np.ceil(self._squares[self._close] - 1e-6), 1) - 0.5
         self._pixels = np.ones(len(edges) - 1)
         for ring in range(self._close + 1, len(edges) - 1):
             self._pixels[ring] = self._pixels[ring - 1]

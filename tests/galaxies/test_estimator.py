@@ -68,9 +68,10 @@ def test_shapes_that_correlate_with_nothing_give_no_signal(monkeypatch):
     """With two galaxies sheared, every product of three different ones is zero."""
     given = catalogue(300, 60, noise=0.3)
     given["e1"][2:] = given["e2"][2:] = 0
-    for pairs in (1e6, 10):
+    edges = np.concatenate([[0], np.geomspace(9, 70, 5)])
+    for pairs in (1e6, 40, 1):
         monkeypatch.setattr(multipoles, "_PAIRS", pairs)
-        assert np.abs(sums_of(Galaxies(**given), np.geomspace(1, 70, 8), 4)[:, :4]).max() < 1e-6
+        assert np.abs(sums_of(Galaxies(**given), edges, 4)[:, :4]).max() < 1e-6
 
 
 def test_the_complete_sums_are_the_whole_integral():
