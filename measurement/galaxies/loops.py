@@ -1,8 +1,7 @@
 """The loops over galaxies that NumPy cannot do quickly, compiled by Numba.
 
-Lengths are in pixels of the finest grid. A galaxy has `COLUMNS` real numbers: the two parts of
-w gamma, then w, the two parts of (w gamma)^2, |w gamma|^2 and w^2. Innermost loops run over plain
-arrays of single precision, and their indices are unsigned, so that they become vector instructions.
+Lengths are in pixels of the finest grid. Innermost loops run over plain arrays of single precision,
+with unsigned indices, so that they become vector instructions.
 """
 
 import numpy as np
@@ -10,16 +9,15 @@ from numpy.typing import NDArray
 
 from emulator_core.arrays import Whole
 from emulator_core.optional import require
+from measurement.galaxies.terms import COLUMNS, Singles
 
 _compiled = require("numba", "measure").njit(cache=True, fastmath=True, error_model="numpy")
 
-COLUMNS = 7
 #: The highest order of the columns that hold squares.
 _SQUARES_ORDER = 6
 #: The pairs of one ring that are added together.
 _QUEUE = 256
 
-Singles = NDArray[np.float32]
 Bins = NDArray[np.int8]
 
 
@@ -159,8 +157,7 @@ def sum_pairs(
         runs: [vertex, run, 2]: the starts and stops of the neighbours that may be near enough.
         squares: Of the edges; the first is above 0.
         on_grid: Whether a grid holds the next ring.
-        terms: [term, 3]: the columns of the real and imaginary parts, and the order. Column
-            `COLUMNS` is zero.
+        terms: [term, 3]: the columns of the real and imaginary parts, and the order.
         out: The result. A ring and a source bin together are a leg.
     """
     n_bins, with_squares = out.shape[2], terms[:, 0].max() > 2

@@ -14,18 +14,16 @@ less the terms in which galaxies 2 and 3 are the same. Those of order -n follow 
 """
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import fft
 
 from emulator_core.arrays import Floats
 from measurement.galaxies.catalogue import Complexes
 from measurement.galaxies.regions import Plate
-from measurement.galaxies.rings import Field, Multipoles, Rings, Term
+from measurement.galaxies.rings import Rings
+from measurement.galaxies.terms import Field, Multipoles, Resolution, Singles, Term
 
-#: About how many neighbours of a galaxy cost as much, pair by pair, as the grids then do.
-_PAIRS = 1500
-#: Galaxies in one product of matrices, which is summed in single precision.
-_BATCH = 1024
+#: The pairs then cost about as much as the grids.
+_RESOLUTION = Resolution(reach=22, first_radius=32, largest_radius=140)
 _SQUARES = [
     Term(Field.SHEAR_SQUARED, -6),
     Term(Field.SHEAR_SQUARED, -2),
@@ -36,9 +34,7 @@ _SQUARES = [
 _SWAPPED = [0, 1, 3, 2, 4]
 
 
-def _add_triangles(
-    sums: Complexes, rings: Multipoles, shear: Multipoles, weights: NDArray[np.float32]
-) -> None:
+def _add_triangles(sums: Complexes, rings: Multipoles, shear: Multipoles, weights: Singles) -> None:
     """Add to sums[component, n, s, t] some vertices' triangles, from rings[term, s, vertex]."""
     orders, count = sums.shape[1:3]
     zero = orders + 2  # The place of G_0.
@@ -69,14 +65,9 @@ def triangle_sums(plate: Plate, edges: Floats, highest: int, accuracy: float) ->
     legs = len(edges) - 1, plate.n_bins
     count = legs[0] * legs[1]
     sums = np.zeros((plate.n_bins, 5, highest + 1, count, count), complex)
-    for own, multipoles in Rings(plate, edges, terms, _PAIRS, accuracy):
+    for own, multipoles in Rings(plate, edges, terms, _RESOLUTION.times(accuracy)):
         rings = multipoles.reshape(len(terms), count, len(own))
-        ends = np.searchsorted(plate.bins[own], np.arange(plate.n_bins + 1))
-        for source in range(plate.n_bins):
-            for start in range(ends[source], ends[source + 1], _BATCH):
-                batch = slice(start, min(start + _BATCH, ends[source + 1]))
-                vertices = plate.shear[own[batch]], plate.weights[own[batch]]
-                _add_triangles(sums[source], rings[..., batch], *vertices)
+        _add_triangles(sums[plate.bins[own[0]]], rings, plate.shear[own], plate.weights[own])
     return sums.reshape(*sums.shape[:3], *legs, *legs)
 
 

@@ -16,15 +16,15 @@ from emulator_core.datasets.rows import Row
 from emulator_core.errors import InputError
 from measurement.galaxies.catalogue import Complexes
 from measurement.galaxies.regions import Plate
-from measurement.galaxies.rings import Field, Rings, Term
+from measurement.galaxies.rings import Rings
+from measurement.galaxies.terms import Field, Resolution, Term
 
 _TERMS = [Term(Field.SHEAR, 0), Term(Field.SHEAR, -4), Term(Field.WEIGHT, 0)]
-#: About how many neighbours of a galaxy cost as much, pair by pair, as the grids then do.
-_PAIRS = 400
-#: The widest ring, in ln theta.
-_STEP = 0.1
+_RESOLUTION = Resolution(reach=12, first_radius=32, largest_radius=96)
+#: In ln theta: the widest ring within the bins of xi, and the widest that only Map2 needs.
+_STEP, _MAP2_STEP = 0.1, 0.2
 #: In units of Map2's radius: the edge of the central disc, and where the kernels have ended.
-_DISC, REACH = 0.25, 8.0
+_DISC, _REACH = 0.25, 8.0
 #: The share of a value's weight that may fall on rings without pairs.
 _MOST_MISSING = {"map2": 0.01, "xi_plus": 0.5, "xi_minus": 0.5}
 
@@ -33,26 +33,27 @@ def ring_edges(rows: Sequence[Row]) -> Floats:
     """In arcmin: rings that fill each bin of xi, and that start at 0 if there is any Map2."""
     radii = [row.scales[0] for row in rows if row.statistic == "map2"]
     ends = sorted({edge for row in rows if row.statistic != "map2" for edge in row.scales})
+    of_xi = set(ends)
     if radii:
         if not ends or ends[0] > _DISC * min(radii) * np.exp(_STEP):
             ends.insert(0, _DISC * min(radii))
-        if ends[-1] < REACH * max(radii):
-            ends.append(max(REACH * max(radii), ends[-1] * np.exp(_STEP)))
+        if ends[-1] < _REACH * max(radii):
+            ends.append(max(_REACH * max(radii), ends[-1] * np.exp(_STEP)))
     edges = [0.0, ends[0]] if radii else [ends[0]]
     for low, high in pairwise(ends):
-        edges.extend(np.geomspace(low, high, int(np.ceil(np.log(high / low) / _STEP)) + 1)[1:])
+        step = _STEP if {low, high} <= of_xi else _MAP2_STEP
+        edges.extend(np.geomspace(low, high, int(np.ceil(np.log(high / low) / step)) + 1)[1:])
     return np.array(edges)
 
 
 def pair_sums(plate: Plate, edges: Floats, accuracy: float) -> Complexes:
     """[sum, bin 1, bin 2, ring]: the numerators of xi+ and xi-, and their denominator."""
     sums = np.zeros((3, plate.n_bins, plate.n_bins, len(edges) - 1), complex)
-    for own, rings in Rings(plate, edges, _TERMS, _PAIRS, accuracy):
-        ends = np.searchsorted(plate.bins[own], np.arange(plate.n_bins + 1))
-        vertices = np.array([plate.shear[own].conj(), plate.shear[own], plate.weights[own]])
-        for source, (start, stop) in enumerate(pairwise(ends)):
-            for term, values in enumerate(vertices):
-                sums[term, source] += (rings[term, ..., start:stop] @ values[start:stop]).T
+    for own, rings in Rings(plate, edges, _TERMS, _RESOLUTION.times(accuracy)):
+        for term, values in enumerate(
+            [plate.shear[own].conj(), plate.shear[own], plate.weights[own]]
+        ):
+            sums[term, plate.bins[own[0]]] += (rings[term] @ values).T
     return sums
 
 

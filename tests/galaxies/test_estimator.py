@@ -13,6 +13,7 @@ from measurement import Galaxies, galaxy_moments
 from measurement.galaxies import multipoles, regions, rings
 from measurement.galaxies.moments import Estimator
 from measurement.galaxies.second_order import map2_weights, ring_edges
+from measurement.galaxies.terms import Resolution
 from measurement.galaxies.third_order import Sides, binned_kernels, modes
 
 
@@ -49,8 +50,7 @@ def test_grids_count_each_pair_once_and_no_galaxy_twice(monkeypatch):
     galaxies = Galaxies(**catalogue(300, 40, n_bins=2, noise=0.3))
     edges = np.concatenate([[0], np.geomspace(4, 45, 7)])
     exact = sums_of(galaxies, edges, 4)
-    monkeypatch.setattr(multipoles, "_PAIRS", 10)
-    monkeypatch.setattr(rings, "_LARGEST_RADIUS", 70)
+    monkeypatch.setattr(multipoles, "_RESOLUTION", Resolution(1.8, 32, 70))
     monkeypatch.setattr(rings, "_TILE_PIXELS", 250)
     gridded = sums_of(galaxies, edges, 4)
     # However pairs move between the rings, all rings together hold every triangle.
@@ -58,7 +58,7 @@ def test_grids_count_each_pair_once_and_no_galaxy_twice(monkeypatch):
     assert worst(*totals) < 1e-5
     assert 0.01 < distance(gridded[:, :4], exact[:, :4]) < 0.3
     # The errors in direction fall in proportion to the pixels.
-    monkeypatch.setattr(multipoles, "_PAIRS", 10 / 4)
+    monkeypatch.setattr(multipoles, "_RESOLUTION", Resolution(0.9, 32, 70))
     finer = sums_of(galaxies, edges, 4, accuracy=2)
     whole = [x[:, :4].sum(axis=(3, 5)) for x in (gridded, finer, exact)]
     assert distance(whole[1], whole[2]) < distance(whole[0], whole[2]) / 1.5
@@ -69,8 +69,8 @@ def test_shapes_that_correlate_with_nothing_give_no_signal(monkeypatch):
     given = catalogue(300, 60, noise=0.3)
     given["e1"][2:] = given["e2"][2:] = 0
     edges = np.concatenate([[0], np.geomspace(9, 70, 5)])
-    for pairs in (1e6, 40, 1):
-        monkeypatch.setattr(multipoles, "_PAIRS", pairs)
+    for reach in (500, 3.5, 0.5):
+        monkeypatch.setattr(multipoles, "_RESOLUTION", Resolution(reach, 32, 140))
         assert np.abs(sums_of(Galaxies(**given), edges, 4)[:, :4]).max() < 1e-6
 
 
