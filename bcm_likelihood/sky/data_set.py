@@ -26,28 +26,34 @@ _PLACES: dict[str, Any] = {"file": True, "lognormal": True} | {
 }
 
 
+def _rounded(values: Floats) -> list[float]:
+    return [float(f"{x:.4g}") for x in values]
+
+
 def _data(settings: SkySettings, survey: Survey) -> tuple[Noisy | None, dict[str, object]]:
-    """The data, if any, and what identifies them."""
+    """The data, if any, and all of them that the mocks' results depend on."""
     if settings.maps is None:
         return None, {}
     skies = Skies("maps", settings.maps, settings, survey)
     if len(skies.files.names) > 1:
         raise InputError(f"maps must be one set of maps, and {len(skies.files.names)} match")
-    data = skies.first()
-    powers = [float(f"{x:.4g}") for x in data.sky.noise_power()]
-    if settings.has_density and settings.maps.shape_noise != "add":
-        _log.warning(
-            "The maps have sigma_e^2 / n = %s arcmin^2, which is used. The settings give %s.",
-            powers,
-            [float(f"{x:.4g}") for x in survey.noise()],
-        )
-    identity: dict[str, object] = {
+    data, paths = skies.first(), skies.files.paths(skies.files.names[0])
+    return data, {
         "footprint": data.sky.weights and data.sky.weights.digest,
         "shear": data.sky.is_shear,
-        "noise": powers,
-        "variance": settings.maps.variance and fingerprint(skies.files.paths(skies.files.names[0])),
+        "noise": _rounded(data.sky.noise_power()),
+        "variance": settings.maps.variance and fingerprint(paths),
     }
-    return data, identity
+
+
+def _report_noise(sky: Sky, settings: SkySettings, survey: Survey) -> None:
+    """Say so if the noise in use is not the one that the settings' density would give."""
+    if settings.has_density and not np.allclose(sky.noise_power(), survey.noise(), 1e-3, 0):
+        _log.warning(
+            "The maps have sigma_e^2 / n = %s arcmin^2, which is used. The settings give %s.",
+            _rounded(sky.noise_power()),
+            _rounded(survey.noise()),
+        )
 
 
 def _measure_mocks(
@@ -92,7 +98,10 @@ def _from_noise_level(data: Noisy, survey: Survey) -> Floats:
     return shifts.T @ shifts
 
 
-def _mean_restored(sky: Sky, survey: Survey, nside: int | None) -> Restoration:
+def _restoration(sky: Sky, survey: Survey, nside: int | None) -> Restoration:
+    """What gives xi_kappa back what it lost with the footprint's mean."""
+    if survey.settings.xi_kappa is None or sky.weights is None:
+        return Restoration(np.eye(len(survey.rows)), np.zeros(len(survey.rows)))
     model = survey.model(nside)
     predicted = np.asarray(model.predict(*survey.point).vector)
     return restoration(sky, survey.rows, survey.spectrum(model), predicted)
@@ -103,20 +112,21 @@ def measure_sky(settings: SkySettings, work: Path) -> DataSet:
     survey = Survey.from_settings(settings)
     check_length(len(survey.rows))
     data, identity = _data(settings, survey)
+    sky = None if data is None else data.sky
     skies = None
     if settings.mocks is not None:
-        skies = MockSkies(settings.mocks, settings, survey, data.sky if data else None)
-    if data is None:
-        sky = skies.first().sky  # type: ignore[union-attr]
-    else:
-        sky = data.sky
+        skies = MockSkies(settings.mocks, settings, survey, sky)
+        sky = sky or skies.first().sky
+    assert sky is not None  # The settings have maps or mocks.
+    on_first_rank(lambda: _report_noise(sky, settings, survey))
+    nside = sky.nside if settings.pixel_window else None
+    restore = _restoration(sky, survey, nside)
+    area = sky.area
+    if data is not None:
         values = on_first_rank(lambda: measure(sky, survey.rows)[0])
-    nside, area, n_mocks = sky.nside if settings.pixel_window else None, sky.area, None
-    restore = Restoration(np.eye(len(survey.rows)), np.zeros(len(survey.rows)))
-    if settings.xi_kappa and sky.weights is not None:
-        restore = _mean_restored(sky, survey, nside)
 
     if skies is None:
+        n_mocks = None
         covariance, note = survey.covariance(survey.model(nside), _footprint(sky))
     else:
         mocks = _measure_mocks(skies, settings, survey, work, identity)

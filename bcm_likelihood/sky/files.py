@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from bcm_likelihood.settings.sky import MapFile, Maps
 from emulator_core import InputError, Sources
 from measurement.sky.map_files import (
-    check_takahashi_signs,
     is_takahashi,
     plane_weights,
     read_maps,
     refuse_mixed_frames,
 )
 from measurement.sky.pixels import UNSEEN_BELOW
+from measurement.sky.signs import check_takahashi_signs
 
 _SUFFIXES = (".fits", ".fit", ".gz", ".npy", ".dat")
 

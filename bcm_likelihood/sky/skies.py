@@ -17,9 +17,10 @@ from emulator_core.datasets.rows import CORRELATIONS
 from measurement.sky.harmonics import Rings
 from measurement.sky.lognormal import lognormal_maps
 from measurement.sky.maps import Sky
-from measurement.sky.noise import check_variance, with_measured_noise
+from measurement.sky.noise import check_variance, noise_levels, with_measured_noise
 from measurement.sky.patches import Symmetry, separate_copies
 from measurement.sky.realisations import AREA_TOLERANCE, require_rows
+from measurement.sky.signs import check_relative_sign
 
 _log = logging.getLogger(__name__)
 #: The side of a patch over the largest scale. From the first on, patches of a footprint are
@@ -32,6 +33,14 @@ class Noisy(NamedTuple):
 
     sky: Sky
     noise_error: Floats | None = None
+
+
+def _with_noise_of(data: Sky, sky: Sky) -> Sky:
+    """``sky`` with the variances of ``data``, or under other weights, with their noise power."""
+    if sky.weights == data.weights:
+        return sky._replace(variance=data.variance)
+    unit = sky.with_noise_power(np.ones(len(sky.fields)))
+    return sky.with_noise_power(data.noise_power() / unit.noise_power())
 
 
 class Skies:
@@ -66,7 +75,10 @@ class Skies:
         if self.maps.nside and as_shear:
             shears = (Rings(self.maps.nside).shear(x.astype(np.float32)) for x in maps)
             maps = np.array([q + 1j * u for q, u in shears])
-        return Sky.of(maps, mask, weights, zeros_are_data=self.maps.zeros_are_data)
+        sky = Sky.of(maps, mask, weights, zeros_are_data=self.maps.zeros_are_data)
+        if self.maps.shear_signs and name == self.files.names[0]:
+            check_relative_sign(sky)
+        return sky
 
     def _with_noise(
         self, sky: Sky, name: str, rng: np.random.Generator, shape_noise: str | None
@@ -153,6 +165,14 @@ class MockSkies(Skies):
             )
         yield sky
 
+    def _require_clean(self, sky: Sky, data: Sky) -> None:
+        """Raise if a mock that would get the data's noise by default seems to have it already."""
+        level = noise_levels(sky, self._radii)[0]
+        if 0.5 * data.noise_spectrum(0) < level.value - level.doubt < 2 * data.noise_spectrum(0):
+            raise InputError(
+                "The mocks seem to hold shape noise. Set their shape_noise to present, or to add."
+            )
+
     def load(self, name: str) -> Iterator[Sky]:
         """The independent skies of one mock."""
         rng, data, shape_noise = self._generator(name), self._data, self._settings.mock_noise
@@ -161,9 +181,8 @@ class MockSkies(Skies):
             as_shear = data.is_shear
         read = self._read(name, rng, as_shear=as_shear)
         for sky in [read] if data is None else self._on_footprint(read, data):
-            if data is not None and shape_noise == "add" and sky.weights == data.weights:
-                sky = sky._replace(variance=data.variance)
-            elif data is not None and shape_noise == "add":
-                sky = sky.with_noise_power(np.ones(len(sky.fields)))
-                sky = sky.with_noise_power(data.noise_power() / sky.noise_power())
+            if data is not None and shape_noise == "add":
+                if self.maps.file and not self.maps.shape_noise and name == self.files.names[0]:
+                    self._require_clean(sky, data)
+                sky = _with_noise_of(data, sky)
             yield self._with_noise(sky, name, rng, shape_noise).sky

@@ -13,7 +13,6 @@ from emulator_core.datasets.sources import Sources
 from emulator_core.datasets.survey_files import is_fits
 from emulator_core.errors import InputError, refuse_unknown
 from emulator_core.optional import require
-from measurement.sky.harmonics import Rings, shear_per_convergence
 from measurement.sky.pixels import UNSEEN, UNSEEN_BELOW, in_ring_order, nside_of
 
 _ORDERINGS = ("ring", "nested", "nest")
@@ -172,23 +171,6 @@ def read_maps(
 def is_takahashi(path: Path) -> bool:
     """Whether ``path`` is named as the maps of Takahashi et al. (2017) are."""
     return path.suffix.lower() == ".dat"
-
-
-def check_takahashi_signs(path: Path, shear: NDArray[np.complex64]) -> None:
-    """Raise if other signs of ``shear`` would make it that of the convergence in its file."""
-    rings, (kappa,) = Rings(nside_of(len(shear))), read_maps(path).maps
-    lmax = min(rings.nside, 64)
-    wanted = rings.analyse(kappa[None], lmax)[0].filtered(shear_per_convergence(lmax)).values
-    q, u = (
-        rings.analyse(np.array([part.real, part.imag]), lmax)[0].values
-        for part in (shear.real + 0j, 1j * shear.imag)
-    )
-    for signs in [(1, -1), (-1, 1), (-1, -1)]:
-        if np.linalg.norm(signs[0] * q + signs[1] * u - wanted) < 0.3 * np.linalg.norm(wanted):
-            raise InputError(
-                f"The shear in {path} is that of its convergence only if shear_signs are "
-                f"multiplied by {list(signs)}"
-            )
 
 
 def refuse_mixed_frames(frames: Mapping[Path, str | None]) -> None:

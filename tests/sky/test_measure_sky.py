@@ -184,6 +184,14 @@ def test_xi_kappa_of_a_small_footprint(tmp_path):
     assert np.sqrt(data.covariance) < 1e-4 * data.values
 
 
+def test_shear_with_one_sign_wrong(tmp_path, capsys):
+    shear = lognormal_sky(32, 0)[1] * cap(32, 10000)
+    hp.write_map(tmp_path / "a.fits", [-shear.real, shear.imag])
+    maps = {"file": "a.fits", "field": "shear", "shear_signs": [1, 1], "shape_noise": "absent"}
+    assert measure(tmp_path, SURVEY | {"maps": maps}) == 1
+    assert "Change one of shear_signs" in capsys.readouterr().err
+
+
 FITS = {"file": "b.fits", "shape_noise": "add"}
 QUIET = FITS | {"shape_noise": "absent"}
 
@@ -211,6 +219,7 @@ QUIET = FITS | {"shape_noise": "absent"}
         (QUIET | {"variance": 1}, {}, "variance would have no effect"),
         (QUIET, {"seed": 1}, "seed would have no effect"),
         (QUIET, {"mocks": FITS}, "both have shape noise"),
+        (FITS | {"shape_noise": "present"}, {"mocks": {"file": "b.fits"}}, "seem to hold shape"),
         (FITS, {"area_deg2": 100}, "leave out area_deg2"),
         (FITS, {"max_masked": 0.2}, "Unknown setting 'max_masked'"),
         (FITS, {"mocks": FITS, "covariance": "gaussian"}, "covariance would have no effect"),
