@@ -8,7 +8,7 @@ from bcm_likelihood.settings.survey import SurveySettings
 from emulator_core import InputError
 from emulator_core.datasets.rows import STATISTICS
 from emulator_core.lensing.options import ModelOptions
-from emulator_core.settings import ANY_CASE, OR_ONE, Count, File, Number, Numbers, Seed, Settings
+from emulator_core.settings import ANY_CASE, OR_ONE, Count, File, Numbers, Seed, Settings
 from measurement.sky.pixels import MAX_NSIDE, MAX_PATCHES
 
 _MAX_MOCKS = 100_000
@@ -62,7 +62,7 @@ class Maps(Settings):
     """Each pixel's count of galaxies, or the sum of their weights."""
     shape_noise: Annotated[Literal["present", "add", "absent"], ANY_CASE] | None = None
     """Whether the maps hold shape noise, are to be given it, or stay without."""
-    variance: Annotated[Number, Field(gt=0)] | Numbers | FileOfMaps | None = None
+    variance: Numbers | FileOfMaps | None = None
     """Of the noise in one component of a pixel: a number, one for each bin, or maps."""
 
     @model_validator(mode="after")

@@ -112,10 +112,9 @@ class Sky(NamedTuple):
                 has_data &= ~gaps(components, has_data, nest=nest, has_mask=given is not None)
             if given is None and not has_data.all():
                 check_mask_ordering(has_data.astype(np.float32), nest=nest)
-            for row in components:
-                check_map_ordering(row, has_data, nest=nest)
-                if nest:
-                    row[:] = in_ring_order(row)
+            check_map_ordering(components, has_data, nest=nest)
+            if nest:
+                components[:] = [in_ring_order(row) for row in components]
         if given is None and seen.all():
             return cls(fields).weighted(None)
         total = seen.astype(np.float32) if given is None else given * seen

@@ -27,6 +27,8 @@ _SIGNAL_RATIO, _LARGEST_RATIO = 0.4, 0.55
 _ALIASED = 0.12
 #: The share of Map2 by which doubt about the level may move it.
 _HARMLESS = 0.005
+#: Doubt is a limit, of which a third counts as an error. It may be this many statistical errors.
+_DOUBT_IN_SIGMAS = 5.0
 
 
 class Level(NamedTuple):
@@ -34,7 +36,7 @@ class Level(NamedTuple):
 
     Attributes:
         value: The estimate.
-        error: Its statistical error.
+        error: Its standard error.
         doubt: The most that the signal can have added or taken away.
         highest: What it would be with no signal at the scale of a pixel.
         is_safe: Whether ``doubt`` is too small to matter.
@@ -47,8 +49,8 @@ class Level(NamedTuple):
     is_safe: bool
 
     def allows(self, stated: float, tolerance: float = 0.0) -> bool:
-        """Whether the level can be ``stated``, to four sigma and a relative ``tolerance``."""
-        margin = 4 * self.error + tolerance * stated
+        """Whether the level can be ``stated``, to three sigma and a relative ``tolerance``."""
+        margin = 3 * self.error + tolerance * stated
         return self.value - self.doubt - margin <= stated <= self.highest + margin
 
 
@@ -115,7 +117,8 @@ def _from_finest_modes(sky: Sky, source: int, smallest: float) -> Level:
     window = aperture_window(smallest, lmax, is_shear=False)
     signal = variance_of(window, window, spectrum) / variance_of(window, window) - value
     doubt = value - level(_LARGEST_RATIO)
-    return Level(value, error, doubt, upper, doubt < max(2 * error, _HARMLESS * signal))
+    is_safe = doubt < max(_DOUBT_IN_SIGMAS * error, _HARMLESS * signal)
+    return Level(value, np.hypot(error, doubt / 3) if is_safe else error, doubt, upper, is_safe)
 
 
 def noise_levels(sky: Sky, scales: Floats) -> list[Level]:

@@ -13,8 +13,9 @@ from measurement.sky.pixels import nside_of
 
 #: With this many, noise alone makes one ordering 1.25 times smoother only at 5 sigma.
 _FEWEST_PAIRS = 1500
-#: A noisy map is tested in cells of 8 x 8 pixels, of which these many are tried in turn.
-_CELL, _CELL_COUNTS, _FEWEST_CELLS = 64, (2**12, 2**16), 50
+#: The pixels in a cell, and the most in all cells, with which a noisy map is tested in turn.
+_CELL_TESTS = ((64, 2**18), (64, 2**22), (256, 2**22))
+_FEWEST_CELLS = 50
 _SIGMAS = 4.5
 
 
@@ -42,34 +43,38 @@ def _refuse(what: str, *, nest: bool) -> None:
 
 
 def _cell_correlation(
-    values: NDArray[Any], seen: NDArray[np.bool_], count: int, *, nest: bool
+    components: NDArray[np.float32], seen: NDArray[np.bool_], size: int, most: int, *, nest: bool
 ) -> tuple[float, float]:
-    """The mean product of two pixels in a cell, over ``count`` cells with data, and its error."""
-    base = require("ducc0", "measure").healpix.Healpix_Base(nside_of(len(values)), "NEST")
-    firsts = np.arange(0, len(values), _CELL)
+    """The mean product of two pixels in a cell of ``size``, over ``most`` pixels, and its error."""
+    base = require("ducc0", "measure").healpix.Healpix_Base(nside_of(len(seen)), "NEST")
+    firsts = np.arange(0, len(seen), size)
     firsts = firsts[seen[firsts if nest else base.nest2ring(firsts)]]
-    pixels = firsts[:: len(firsts) // count + 1, None] + np.arange(_CELL)
+    pixels = firsts[:: len(firsts) * size // most + 1, None] + np.arange(size)
     if len(pixels) < _FEWEST_CELLS:
         return 0.0, np.inf
     pixels = pixels if nest else base.nest2ring(pixels)
-    has_data, x = seen[pixels], values[pixels]
-    x = (x - x.mean(where=has_data)) * has_data
-    products = x.sum(axis=1, dtype=float) ** 2 - (x**2).sum(axis=1, dtype=float)
+    has_data, products = seen[pixels], np.zeros(len(pixels))
+    for values in components:
+        x = values[pixels]
+        x = (x - x.mean(where=has_data)) * has_data
+        products += x.sum(axis=1, dtype=float) ** 2 - (x**2).sum(axis=1, dtype=float)
     pairs = max(np.mean(has_data.sum(axis=1) * (has_data.sum(axis=1) - 1)), 1)
     return products.mean() / pairs, products.std() / pairs / np.sqrt(len(products))
 
 
-def check_map_ordering(values: NDArray[Any], seen: NDArray[np.bool_], *, nest: bool) -> None:
-    """Raise if nearby pixels are clearly more alike in the other order.
+def check_map_ordering(
+    components: NDArray[np.float32], seen: NDArray[np.bool_], *, nest: bool
+) -> None:
+    """Raise if nearby pixels of ``components`` [map, pixel] are more alike in the other order.
 
     Neighbours show that unless noise dominates. Then the signal's correlation within small cells
     does, as noise adds nothing to the product of two different pixels.
     """
-    nside = nside_of(len(values))
-    if nside & (nside - 1) or nside < 8:
+    nside = nside_of(len(seen))
+    if nside & (nside - 1) or nside < 16:
         return
     triples = _neighbours(nside)
-    centre, *beside = values[triples[:, seen[triples].all(axis=0)]]
+    centre, *beside = components[0, triples[:, seen[triples].all(axis=0)]]
     if len(centre) >= _FEWEST_PAIRS:
         unrelated = np.random.default_rng(0).permutation(centre)
         *steps, chance = np.median(np.abs(centre - [*beside, unrelated]), axis=1)
@@ -77,13 +82,13 @@ def check_map_ordering(values: NDArray[Any], seen: NDArray[np.bool_], *, nest: b
             _refuse("map", nest=nest)
         if 2 * min(steps) <= chance:
             return
-    for count in _CELL_COUNTS:
-        stated, stated_error = _cell_correlation(values, seen, count, nest=nest)
-        other, other_error = _cell_correlation(values, seen, count, nest=not nest)
+    for size, most in _CELL_TESTS:
+        stated, stated_error = _cell_correlation(components, seen, size, most, nest=nest)
+        other, other_error = _cell_correlation(components, seen, size, most, nest=not nest)
         margin = _SIGMAS * np.hypot(stated_error, other_error)
         if other > stated + margin:
             _refuse("map", nest=nest)
-        if stated > other + margin or count * _CELL > len(values):
+        if stated > other + margin:
             return
 
 
