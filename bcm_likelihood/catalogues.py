@@ -20,6 +20,7 @@ from emulator_core import DataSet, InputError
 from emulator_core.arrays import Floats
 from emulator_core.datasets.covariance import joined_covariance
 from emulator_core.datasets.dataset import check_length
+from emulator_core.datasets.rows import Row, all_rows
 from measurement.footprints import footprint_of_galaxies
 from measurement.galaxies.catalogue import Galaxies
 from measurement.galaxies.files import Columns, count_rows, read_galaxies
@@ -31,6 +32,8 @@ from measurement.jobs import Arrays, Results, fingerprint, on_each_rank, on_firs
 
 #: How far a mock's extent, and the shape noise of its mean shear, may be from the data's.
 _LIKENESS = 0.2
+#: In arcmin: where the B modes of xi alone are looked for.
+_TEST_RADII = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0)
 
 
 class Outcome(NamedTuple):
@@ -156,6 +159,19 @@ def _plan(settings: GalaxySettings) -> tuple[Survey, Floats | None]:
     return replace(survey, rows=rows), None
 
 
+def _rows_for_b_modes(rows: tuple[Row, ...], galaxies: Galaxies) -> tuple[Row, ...]:
+    """Map2 on the scales of ``rows``, if they have none. Its B mode is the sharpest null test."""
+    if any(row.statistic == "map2" for row in rows):
+        return ()
+    radii = {radius for row in rows if row.statistic == "map3" for radius in row.scales}
+    if not radii:
+        edges = [edge for row in rows for edge in row.scales]
+        radii = {x for x in _TEST_RADII if min(edges) <= x <= max(edges) / 2}
+    # The footprint must hold the apertures, and the smallest must hold some galaxies.
+    usable = [x for x in sorted(radii) if galaxies.density**-0.5 <= x <= galaxies.extent / 8]
+    return all_rows(galaxies.n_bins, {"map2": usable or None})
+
+
 def _measure_data(
     settings: GalaxySettings, estimator: Estimator, galaxies: Galaxies, folder: Path
 ) -> GalaxyMoments:
@@ -171,10 +187,13 @@ def measure_galaxies(settings: GalaxySettings, work: Path) -> Outcome:
     survey, values = _plan(settings)
     check_length(len(survey.rows))
     edges, n_bins = map3_edges(survey.settings.map3_range), survey.sources.n_bins
-    estimator = Estimator(survey.rows, edges, settings.multipoles, settings.grid_accuracy)
-    galaxies = None
+    rows, kept, galaxies = survey.rows, slice(len(survey.rows)), None
     if files := settings.catalogue:
         galaxies = on_each_rank(lambda: _read(files, files.paths(), n_bins))
+        if values is None:
+            rows += _rows_for_b_modes(rows, galaxies)
+    estimator = Estimator(rows, edges, settings.multipoles, settings.grid_accuracy)
+    if galaxies is not None:
         on_each_rank(partial(estimator.check, galaxies))
 
     # The model and the covariance come first, as they may refuse the settings.
@@ -185,7 +204,7 @@ def measure_galaxies(settings: GalaxySettings, work: Path) -> Outcome:
         on_first_rank(lambda: survey.model().rows)
     if settings.mocks is not None:
         mocks = _measure_mocks(settings.mocks, estimator, n_bins, galaxies, work / "mocks")
-        sample = np.atleast_2d(np.cov(mocks[..., 0], rowvar=False))
+        sample = np.atleast_2d(np.cov(mocks[:, kept, 0], rowvar=False))
         if names := settings.mock_statistics:
             covariance = _joined(survey, names, sample, covariance)
             note = f"{len(mocks)} mock catalogues for {', '.join(names)}. The rest: {note}"
@@ -195,7 +214,7 @@ def measure_galaxies(settings: GalaxySettings, work: Path) -> Outcome:
     tests, origin = {}, "Measured by TreeCorr."
     if values is None and galaxies is not None:
         moments = _measure_data(settings, estimator, galaxies, work / "patches")
-        values, origin = moments.vector, f"Measured on {len(galaxies)} galaxies."
+        values, origin = moments.vector[kept], f"Measured on {len(galaxies)} galaxies."
         tests = moments.null_tests(mocks)
     elif values is None:
         values, origin = cast(Floats, mocks)[..., 0].mean(axis=0), "The mean of the mocks."

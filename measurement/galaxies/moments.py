@@ -14,7 +14,7 @@ from emulator_core.datasets.rows import Edges, Row, all_rows, check_rows, side_e
 from emulator_core.errors import InputError
 from measurement.galaxies.catalogue import MAX_BINS, Complexes, Galaxies
 from measurement.galaxies.multipoles import triangle_sums
-from measurement.galaxies.null_tests import NULL_MODES, NullTest, scatter_of_sum
+from measurement.galaxies.null_tests import FEWEST, NULL_MODES, NullTest, scatter_of_sum
 from measurement.galaxies.regions import Index, plates, split_into_patches
 from measurement.galaxies.second_order import pair_sums, ring_edges, second_moments
 from measurement.galaxies.third_order import Sides, smallest_first, third_moments
@@ -87,13 +87,14 @@ class GalaxyMoments:
         """The B modes and parity modes, by the names in `NULL_MODES`.
 
         Args:
-            mocks: [mock, row, factors of Mx], to take the errors from in place of the patches.
+            mocks: [mock, row, factors of Mx], to take the errors from in place of the patches,
+                if there are enough.
         """
         tests = {}
         for name, (statistic, mode) in NULL_MODES.items():
             if places := self._places(statistic):
                 rows, parts = [self.rows[i] for i in places], self.parts[:, places, mode]
-                if mocks is None:
+                if mocks is None or len(mocks) < FEWEST:
                     tests[name] = NullTest.from_patches(rows, parts)
                 else:
                     values = parts.sum(axis=0)

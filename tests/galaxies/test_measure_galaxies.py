@@ -130,6 +130,26 @@ def test_a_catalogue_becomes_a_data_set_and_resumes(tmp_path, capsys):
     assert "other settings: catalogue" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("signs", "statistic", "words"),
+    [
+        ([1, 1], {"map3": [5]}, None),
+        ([1, -1], {"xi_plus": [4, 12]}, "One wrong factor"),
+        ([-1, -1], {"map3": [5]}, "Two wrong factors"),
+    ],
+)
+def test_wrong_signs_are_pointed_out(tmp_path, capsys, signs, statistic, words):
+    for seed in range(4):
+        write(tmp_path / f"{seed}.parquet", catalogue(2500, 150, seed=seed))
+    settings = {"catalogue": STATED | {"file": "0.parquet", "signs": signs}, "grid_accuracy": 0.5}
+    settings |= {"mocks": {"file": "?.parquet"}, "patches": 10, **statistic}
+    assert measure(tmp_path, settings) == 0
+    printed = capsys.readouterr().out
+    assert words in printed if words else "wrong" not in printed
+    assert "mx2 (B mode): p = " in printed
+    assert len(DataSet.load(tmp_path / "set.npz").rows) == 1
+
+
 @pytest.mark.slow
 def test_ranks_share_the_patches_and_the_mocks(tmp_path, capsys):
     sets = [catalogue(1500, 120, noise=0.1, seed=seed) for seed in range(11)]
