@@ -11,6 +11,10 @@ from emulator_core.optional import require
 from measurement.galaxies.regions import Index
 from measurement.galaxies.terms import Field, Multipoles, Term
 
+#: A count below this share of the whole grid's is the rounding error in an empty ring.
+_ROUNDING = 3e-7
+_COUNTS = (Field.WEIGHT, Field.WEIGHT_SQUARED)
+
 
 def _fft(array: Multipoles, axis: int, *, forward: bool) -> Multipoles:
     """In place, and without any factor."""
@@ -66,4 +70,6 @@ def convolve(
                     folded += product[shape[0] // 2 :]
                 rows = _fft(_fft(folded, 0, forward=False)[inner], 1, forward=False)
                 values = rows.take(places)
+                if order == 0 and field in _COUNTS:
+                    values[values.real < _ROUNDING * spectrum[0, 0].real] = 0
                 out[index, source, chosen] = -values if order < 0 and order % 2 else values

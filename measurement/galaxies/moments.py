@@ -27,8 +27,8 @@ _STATISTICS = ("xi_plus", "xi_minus", "map2", "map3")
 _LARGEST_RADIUS = 150.0
 #: A catalogue must span this many radii.
 _SPAN = 5.0
-#: The grids and multipoles of one tile, with the plate that it lies on.
-_WORKING_BYTES = 2e9
+#: Of the grids of one tile: at most, and for each galaxy and source bin.
+_TILE_BYTES, _GALAXY_BYTES = 2e9, 2e4
 
 
 def default_patches(count: int) -> int:
@@ -170,7 +170,8 @@ class Estimator:
                 )
         require_memory(
             f"The measurement on {galaxies.n_bins} source bin(s)",
-            _WORKING_BYTES + self._triangle_bytes(galaxies.n_bins) * (3 + patches_held / 2),
+            min(_TILE_BYTES, _GALAXY_BYTES * len(galaxies) * galaxies.n_bins)
+            + self._triangle_bytes(galaxies.n_bins) * (3 + patches_held / 2),
             memory_budget(None),
             "Use fewer source bins, patches, bins of the sides or ranks.",
         )

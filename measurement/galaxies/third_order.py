@@ -12,7 +12,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
+from scipy import fft, ndimage
 
 from emulator_core.arrays import Floats
 from emulator_core.datasets.rows import Row, mean_separation
@@ -28,7 +28,7 @@ _STEP, _KNEE = 0.17, 1.5
 _FEW_TRIANGLES = 25
 #: An angle has no triangles if it has less than this share of the mean.
 _EMPTY = 0.02
-#: The share of a kernel that may fall where there are no triangles.
+#: The share of a kernel that may fall where there are no triangles, or past the multipoles.
 _MOST_MISSING = 0.01
 _KERNEL_BYTES = 3e8
 #: -1 for the aperture that is conjugated, in each component.
@@ -143,6 +143,16 @@ def require_triangles(row: Row, kernel: Complexes, is_empty: NDArray[np.bool_]) 
         )
 
 
+def _require_orders(radii: Sequence[float], kernel: Complexes, highest: int) -> None:
+    """A large aperture at the vertex, beside two small ones, sees fine detail in phi."""
+    sizes = np.abs(fft.fft(kernel, axis=1)).sum(axis=(0, 2, 3))
+    if sizes[highest + 1 : -highest].sum() > _MOST_MISSING * sizes.sum():
+        raise InputError(
+            f"Map3 with the radii {radii}, the first at the vertex, needs more than {highest} "
+            "multipoles"
+        )
+
+
 def _inverse_counts(total: Complexes, bins: tuple[int, ...], angles: int) -> Floats:
     """One over the weight of the triangles at [phi, s, t], or 0 where there are none."""
     counts = at_angles(total, bins, angles)[4].real
@@ -164,7 +174,8 @@ def third_moments(
     total: Complexes = np.zeros(1, complex)
     for sums in patches():
         total = total + sums
-    angles = 4 * total.shape[2]
+    highest = total.shape[2] - 1
+    angles = 4 * (highest + 1)
     phi = 2 * np.pi * (np.arange(angles) + 0.5) / angles
     inverse = {bins: _inverse_counts(total, bins, angles) for bins in {row.bins for row in rows}}
     triples = sorted({row.scales for row in rows})
@@ -172,6 +183,8 @@ def third_moments(
     parts: list[dict[Row, Complexes]] = []
     for start in range(0, len(triples), at_once):
         held = {x: binned_kernels(x, sides, phi) for x in triples[start : start + at_once]}
+        for radii, kernel in held.items():
+            _require_orders(radii, kernel, highest)
         mine = {bins: [x for x in rows if x.bins == bins and x.scales in held] for bins in inverse}
         for row in (x for x in rows if x.scales in held and not inverse[x.bins].all()):
             require_triangles(row, held[row.scales], inverse[row.bins] == 0)

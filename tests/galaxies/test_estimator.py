@@ -228,3 +228,17 @@ def test_bad_catalogues_are_refused(change, message):
 def test_scales_that_the_catalogue_cannot_give_are_refused(arguments, message):
     with pytest.raises(InputError, match=message):
         galaxy_moments(Galaxies(**GOOD), **arguments)
+
+
+def test_too_few_multipoles_are_refused():
+    estimator = Estimator([Row("map3", (1, 1, 1), (16, 4, 4))], np.geomspace(5, 50, 9), 10)
+    with pytest.raises(InputError, match="needs more than 10 multipoles"):
+        estimator.measure(Galaxies(**GOOD))
+
+
+def test_separations_between_two_fields_are_refused():
+    """The rings there are empty, but for the rounding errors of the FFTs."""
+    fields = [catalogue(10_000, 20, centre=(ra, 0), noise=0.3) for ra in (0, 1.5)]
+    both = Galaxies(**{name: np.concatenate([x[name] for x in fields]) for name in fields[0]})
+    with pytest.raises(InputError, match="no pairs for 100%"):
+        galaxy_moments(both, xi=[30, 60], patches=1)

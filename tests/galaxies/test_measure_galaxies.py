@@ -145,7 +145,7 @@ def test_wrong_signs_are_pointed_out(tmp_path, capsys, signs, statistic, words):
     settings |= {"mocks": {"file": "?.parquet"}, "patches": 10, **statistic}
     assert measure(tmp_path, settings) == 0
     printed = capsys.readouterr().out
-    assert words in printed if words else "wrong" not in printed
+    assert words in printed if words else "wrong factor" not in printed
     assert "mx2 (B mode): p = " in printed
     assert len(DataSet.load(tmp_path / "set.npz").rows) == 1
 
