@@ -8,7 +8,6 @@ from bcm_likelihood.cosmosis import cosmological, nuisance
 from bcm_likelihood.cosmosis.blocks import COSMOLOGY, LINEAR, NONLINEAR
 from bcm_likelihood.cosmosis.history import COPY, READ, REPLACE, History
 from bcm_likelihood.cosmosis.pipeline import Pipeline
-from bcm_likelihood.cosmosis.universe import is_tabulated
 from emulator_core import Cosmology, InputError
 
 #: The keys whose values we take from the block even beside a Boltzmann module.
@@ -20,6 +19,8 @@ _SURVEY_SECTIONS = {
     "cal_section": re.compile(r"shear_calibration\w*"),
     "ia_section": re.compile(r"intrinsic_alignment_parameters\w*"),
 }
+#: How the library's camb and class choose a nonlinear spectrum, and the choice that is like ours.
+_NONLINEAR_OPTIONS = {"halofit_version": "takahashi", "class_non_linear": "halofit"}
 SHIFT = re.compile(r"bias_\d+")
 
 
@@ -66,7 +67,7 @@ def refuse_unused(
         if section not in sections:
             continue
         users, is_fixed = _users(history, section, key), not pipeline.is_varied(section, key)
-        beside_boltzmann = section == COSMOLOGY and is_tabulated(history.block)
+        beside_boltzmann = section == COSMOLOGY and cosmo.linear is not None
         if beside_boltzmann and key not in _OURS_TOO:
             users = [name for name in users if name not in ours]
         if users or (is_fixed and beside_boltzmann and cosmological.describes(key, value, cosmo)):
@@ -112,10 +113,9 @@ def refuse_unused_nonlinear_power(history: History, pipeline: Pipeline) -> None:
         f"no module reads {NONLINEAR}. The lensing module applies its own Halofit (takahashi) and "
         "BiHalofit to the linear spectrum, and its option response chooses the baryons."
     )
-    version = pipeline.option(writers[0], "halofit_version")
-    if version not in (None, "takahashi"):
-        raise InputError(
-            f"halofit_version = {version} in [{writers[0]}] has no effect, as {advice}"
-        )
+    for option, like_ours in _NONLINEAR_OPTIONS.items():
+        model = pipeline.option(writers[0], option)
+        if model not in (None, like_ours):
+            raise InputError(f"{option} = {model} in [{writers[0]}] has no effect, as {advice}")
     if correctors := history.correctors(NONLINEAR):
         raise InputError(f"The module {correctors[0]} has no effect, as {advice}")

@@ -63,7 +63,8 @@ KEYS = (*(key for keys in SPELLINGS.values() for key in keys), *ASSUMED)
 
 _REQUIRED = ("h", "Omega_m", "Omega_b", "n_s")
 #: How well redundant keys must agree. Users round them, and codes differ in m_nu / omnuh2.
-_RELATIVE, _ABSOLUTE = 2e-3, {"m_nu": 1e-3}
+_RELATIVE = 1e-3
+_ABSOLUTE = {"m_nu": 1e-3}
 
 
 class Incomplete(InputError):
@@ -168,7 +169,7 @@ def embedded_cosmology(known: Numbers) -> Cosmology:
     if not choices:
         raise Incomplete(f"[{COSMOLOGY}] has no amplitude; set sigma_8, s_8, a_s or log1e10as")
     amplitudes = {next(iter(SPELLINGS[x])): float(y.sigma8) for x, y in choices.items()}
-    agreed(COSMOLOGY, "sigma8", amplitudes, _RELATIVE)
+    agreed(COSMOLOGY, "sigma8", amplitudes, 2 * _RELATIVE)
     return next(iter(choices.values()))
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bcm_likelihood.cosmosis import audit
-from bcm_likelihood.cosmosis.blocks import BARYONS, LINEAR
+from bcm_likelihood.cosmosis.blocks import BARYONS, LINEAR, Section
 from bcm_likelihood.cosmosis.history import History
 from bcm_likelihood.cosmosis.module import Module, Physics, entry_points
 from bcm_likelihood.cosmosis.nuisance import read_baryons
@@ -139,6 +139,13 @@ class Lensing(Physics):
                     f"[{self.pipeline.name}], which have different sources. Give each its own "
                     f"{option}, or none."
                 )
+        scores = Section(history.block, "likelihoods")
+        failed = [key for key in scores if key.endswith("_like") and np.isnan(scores[key])]
+        if failed and any(output.has_gaps for output in self._outputs):
+            raise InputError(
+                f"{failed[0]} is NaN, as are the rows that [{self.pipeline.name}] has cut. Give "
+                "the module that reads its sections the same cuts."
+            )
         audit.refuse_stray_systematics(history, self.pipeline)
         audit.refuse_unused_nonlinear_power(history, self.pipeline)
 

@@ -76,6 +76,11 @@ class StatisticSection:
         self._constants |= {"theta": theta * ARCMIN, "sep_name": "theta", "is_auto": True}
         self._constants |= dict.fromkeys(["nbin_a", "nbin_b"], data.sources.n_bins)
 
+    @property
+    def has_gaps(self) -> bool:
+        """Whether any value will be NaN."""
+        return any(rows.min() < 0 for _, rows in self._keys.values())
+
     def _angles(self, data: DataSet, rows: list[int], by_edges: bool) -> tuple[Floats, np.ndarray]:
         """The grid in arcmin, and the place of each of ``rows`` on it."""
         scales = np.array([data.rows[index].scales for index in rows], float)

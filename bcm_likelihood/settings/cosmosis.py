@@ -17,7 +17,7 @@ CUT_PREFIXES = ("angle_range_", "cut_")
 _MOST_GRID_POINTS = 10**7
 
 #: CosmoSIS ignores the case of names.
-Name = Annotated[str, StringConstraints(to_lower=True, pattern=r"^\w+$")]
+Name = Annotated[str, StringConstraints(to_lower=True, pattern=r"^\S+$")]
 
 
 def _refuse_without(settings: Settings, switch: str, *names: str) -> None:

@@ -196,6 +196,15 @@ def test_the_cuts_of_2pt_like_and_what_is_said(runs, capfd):
         assert words in said
 
 
+def test_a_later_likelihood_may_not_use_rows_that_were_cut(runs, refusal):
+    options = runs.module(
+        "fit", "block['likelihoods', 'x_like'] = block['shear_xi_plus', 'bin_1_1'][0]"
+    )
+    options |= {"lensing.angle_range_xip_1_1": "10.0 40.0", "lensing.cut_xim": "1,2 2,2"}
+    options["lensing.sections"] = "T"
+    assert "the same cuts" in refusal(lambda: runs.small("lensing fit", options))
+
+
 def test_calibration_counts_once_in_the_sections(runs):
     later = runs.module(
         "m_bias",
