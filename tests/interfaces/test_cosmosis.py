@@ -131,6 +131,25 @@ def test_the_test_and_fisher_samplers(examples):
     assert fisher[1, 1] == pytest.approx(np.diff(chi2, 2)[0] / 2e-6, rel=0.01)
 
 
+@pytest.mark.slow
+def test_maxlike_finds_the_minimum_from_afar(runs):
+    from cosmosis import run_cosmosis
+    from cosmosis.output import InMemoryOutput
+
+    built, output = (
+        runs.example("lensing likelihood", {"runtime.sampler": "maxlike"}),
+        InMemoryOutput(),
+    )
+    truth = built.start_vector()
+    for parameter, x in zip(
+        built.varied_params, [0.27, 0.055, 0.85, 12, 12, 0, -0.1, -0.5], strict=True
+    ):
+        parameter.start = x
+    run_cosmosis(built.options, pipeline=built, output=output)
+    assert output["like"][-1] >= built.likelihood(truth)[0]
+    assert output.rows[-1][2] == pytest.approx(truth[2], abs=5e-4)
+
+
 def test_forked_workers_are_refused_at_once(examples):
     result = sample(examples, "runtime.sampler=emcee", flags=["--smp", "2"])
     assert result.returncode != 0
