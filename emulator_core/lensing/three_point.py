@@ -82,20 +82,22 @@ class RangeFilter:
         self._ln_ell = np.arange(low, high + _MARGIN * self._steps[0], self._steps[0])
 
     def _terms(self) -> Iterator[NDArray[np.complex64]]:
-        """The table [ell2, ell3, psi] of each of the four terms, without the vertex's phase."""
+        """The spline over [ell2, ell3, psi] of each of the four terms, less the vertex's phase."""
         psi = np.arange(-_MARGIN, np.pi / self._steps[1] + _MARGIN) * self._steps[1]
         m = np.arange(-self._highest, self._highest + 1)
-        bessel = self._bin_averages()
+        # The table is a sum of products, so its spline is that of each factor.
+        bessel = ndimage.spline_filter1d(self._bin_averages(), axis=1)
         for signs, kernels in zip(_SIGNS, self._kernels(), strict=True):
             harmonics = bessel[np.abs(2 * sum(signs) - m)] @ kernels @ bessel[np.abs(m)].mT
             # Only the real part counts, so the term with the vertex's M* is conjugated.
             waves = np.exp(-1j * signs[0] * np.outer(m - 2 * signs[2], psi)) / len(_SIGNS)
-            yield np.tensordot(harmonics.astype(np.float32), waves.astype(np.complex64), (0, 0))
+            parts = ndimage.spline_filter1d(waves, output=np.complex64).view(np.float32)
+            yield np.tensordot(harmonics.astype(np.float32), parts, (0, 0)).view(np.complex64)
 
     @cached_property
     def _table(self) -> NDArray[np.complex64]:
-        """The spline through their sum."""
-        return ndimage.spline_filter(sum(self._terms()), output=np.complex64)
+        """Their sum."""
+        return np.asarray(sum(self._terms()))
 
     def _kernels(self) -> Floats:
         """T as [signs, m, s, t]. The sign of a J of negative order cancels on the way back."""
@@ -150,8 +152,7 @@ class RangeFilter:
         M takes up E + iB, and M* takes up E - iB. The triangle is the one that turns left.
         """
         result = np.zeros((2, 2, 2, *first.shape))
-        for signs, term in zip(_SIGNS, self._terms(), strict=True):
-            table = ndimage.spline_filter(term, output=np.complex64)
+        for signs, table in zip(_SIGNS, self._terms(), strict=True):
             values = self._look_up(table, first, second, third)
             modes = [[1, 1j * signs[0] * sign] for sign in signs]
             result += np.einsum("a,b,c,...->abc...", *modes, values).real
