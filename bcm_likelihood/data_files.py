@@ -280,7 +280,8 @@ class _Assembly:
 
 def _analytic(given: Analytic, data: DataSet) -> Floats:
     """The covariance that `bcm mock` would give the rows and sources of ``data``."""
-    settings = SurveySettings.of(given.part(CovarianceSettings))
+    names = given.model_fields_set & CovarianceSettings.model_fields.keys()
+    settings = SurveySettings.of({name: getattr(given, name) for name in names})
     survey = Survey(settings, data.sources, data.rows, settings.point())
     model = LensingModel(**data.survey(), beyond_range="hold")
     return survey.covariance(model)[0]

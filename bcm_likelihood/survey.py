@@ -19,6 +19,8 @@ from emulator_core.datasets.dataset import DataSet, check_length
 from emulator_core.datasets.rows import Row
 from emulator_core.lensing.options import ModelOptions
 from emulator_core.lensing.pixel_window import pixel_window
+from measurement.footprints import footprint_of_depth
+from measurement.sky.map_files import read_maps
 
 _COVARIANCE_NOTES = {
     "full": "Analytic: Gaussian terms with shape noise, halo-model non-Gaussian terms and "
@@ -74,7 +76,15 @@ class Survey:
 
     def footprint(self) -> Footprint:
         """The one that the settings describe."""
-        return Footprint.disc(self.area(), self.noise())
+        given, noise = self.settings.footprint, self.noise()
+        if given is None:
+            return Footprint.disc(self.area(), noise)
+        depth = read_maps(given.file, given.ordering, given.columns, any_unit=True).maps
+        is_shear = all(row.statistic != "xi_kappa" for row in self.rows)
+        try:
+            return footprint_of_depth(depth, noise, shear=is_shear)
+        except InputError as error:
+            raise InputError(f"{given.file}: {error}") from error
 
     def _spectrum(self, model: LensingModel, nside: int | None) -> Spectrum:
         def spectrum(ell: Floats, bins: tuple[int, int]) -> Floats:
@@ -91,6 +101,8 @@ class Survey:
         self, model: LensingModel, footprint: Footprint | None = None
     ) -> tuple[Floats, str]:
         """The analytic covariance, and what it includes. ``footprint`` replaces the settings'."""
+        if footprint and self.settings.footprint:
+            raise InputError("footprint would have no effect, as the data give their own")
         kind, footprint = self.settings.covariance, footprint or self.footprint()
         if len(footprint.noise) != self.sources.n_bins:
             raise InputError(

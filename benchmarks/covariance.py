@@ -1,27 +1,32 @@
-"""The analytic covariance against that of mock maps whose statistics are known."""
+"""The analytic covariance against that of mock maps whose statistics are known.
+
+The masked maps have 3500 deg^2 in a ragged outline, 15% of it in holes, and 30% scatter in depth.
+"""
 
 import sys
-import tempfile
-from itertools import product
 from pathlib import Path
 
-import numpy as np
-
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-import sky_mocks
+from sky_mocks import Agreement, Skies, ragged_weights
 
-#: The patches are the paper's, with radii of 27 and 48 arcmin.
+WEIGHTS = ragged_weights(64, 3500)
+#: The mocks, their number, and the patches of each.
 SET_UPS = {
-    "whole skies, with xi": {"nside": 32, "mocks": 2000, "xi": True},
-    "19 patches of each sky": {"nside": 256, "mocks": 120, "patches": 19},
+    "Whole skies, Gaussian": (Skies(32, haloes=False), 1500, 1),
+    "Whole skies, haloes": (Skies(32, haloes=True), 1500, 1),
+    "19 patches of each sky, Gaussian": (Skies(64, haloes=False), 150, 19),
+    "Masked convergence, Gaussian": (Skies(64, WEIGHTS, haloes=False, xi=[3, 6, 12]), 600, 1),
+    "Masked convergence, haloes": (Skies(64, WEIGHTS, haloes=True), 600, 1),
+    "Masked shear, Gaussian": (Skies(64, WEIGHTS, haloes=False, shear=True, xi=[3, 6, 12]), 600, 1),
+    "Masked shear, haloes": (Skies(64, WEIGHTS, haloes=True, shear=True), 600, 1),
 }
 
 if __name__ == "__main__":
-    for (label, options), haloes in product(SET_UPS.items(), (False, True)):
-        with tempfile.TemporaryDirectory() as folder:
-            ratios, chi2, gaussian = sky_mocks.compare(Path(folder), haloes=haloes, **options)
-        print(
-            f"{'Random haloes' if haloes else 'Gaussian fields'}, {label}: variances within "
-            f"{np.abs(ratios - 1).max():.1%}, mean chi^2 {chi2:.3f} of the {len(ratios)} points; "
-            f"up to {gaussian.max():.1f} times the Gaussian terms"
-        )
+    for label, (skies, count, patches) in SET_UPS.items():
+        if not all(word in label for word in sys.argv[1:]):
+            continue
+        vectors = skies.vectors(count, patches)
+        print(f"{label}: {len(vectors)} mocks, {len(skies.rows)} rows")
+        print("  disc:", Agreement.of(skies.rows, vectors, skies.analytic(skies.disc(patches))))
+        if skies.weights is not None:
+            print("  own:", Agreement.of(skies.rows, vectors, skies.analytic(skies.footprint())))

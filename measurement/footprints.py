@@ -5,6 +5,7 @@ points around each. So their cost does not grow with the size of the maps.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import permutations
 from typing import NamedTuple
 
@@ -12,11 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from emulator_core.arrays import Floats, Whole
-from emulator_core.covariance.footprint import MEAN, Counts, Footprint
+from emulator_core.covariance.footprint import MEAN, Counts, Footprint, positive_part
 from emulator_core.errors import InputError
 from emulator_core.lensing.filters import ARCMIN
 from emulator_core.optional import require
 from measurement.galaxies.catalogue import Galaxies
+from measurement.sky.maps import UNSEEN_BELOW
 from measurement.sky.pixels import nside_of, pixel_size
 
 #: Gives the weight W and the noise V = W^2 sigma^2 of RING pixels, as [2, bin, *pixels.shape].
@@ -42,7 +44,7 @@ class _Rings(NamedTuple):
         separations: In arcmin.
         centres: As [map, bin, centre].
         means: Over each ring, as [separation, set, map, bin, centre].
-        quadrupoles: The mean map's W^2 exp(2 i phi) likewise, as [separation, set, centre].
+        quadrupoles: Of the mean maps W^2 and V, as [separation, set, map, centre].
         link: h as [separation, bin, bin].
     """
 
@@ -88,7 +90,7 @@ def _sample(look: Lookup, nside: int, pixels: Whole, nearest: float) -> _Rings:
         points = np.cos(theta) * up[:, None, None] + np.sin(theta) * outward
         around = maps(healpy.vec2pix(nside, *points))  # [map, bin, set, angle, centre]
         means.append(around.mean(axis=3).transpose(2, 0, 1, 3))
-        quadrupoles.append((around[1, MEAN] * turn**2).mean(axis=1))
+        quadrupoles.append((around[1:, MEAN] * turn**2).mean(axis=2).swapaxes(0, 1))
         weighted = (around[0] * centres[0, MEAN]).reshape(len(around[0]), -1)
         beside = np.roll(around[0], _ANGLES // 6, axis=2).reshape(len(weighted), -1)
         same = np.sqrt((weighted * around[0].reshape(len(weighted), -1)).mean(axis=1))
@@ -104,19 +106,24 @@ def _factor(counts: Floats, order: int) -> Floats:
 
 
 def _uptake(rings: _Rings, *, shear: bool) -> Floats:
-    """The spectrum of the pairs' weight W^2, from its variance in apertures, as [kind, radius]."""
-    pair_weights = rings.means[:, :, 1, MEAN]
-    counts = np.maximum(pair_weights.mean(axis=1) @ rings.centres[0, MEAN] / _CENTRES, _FLOOR)
+    """`Counts.uptake`, from the variance of the maps W^2 and V in apertures of each radius."""
+    patterns = rings.means[:, :, 1:, MEAN]  # [separation, set, kind, centre]
+    counts = np.maximum(patterns.mean(axis=1) @ rings.centres[0, MEAN] / _CENTRES, _FLOOR)
+    counts = counts[:, None, :, None]
     half_square = (rings.separations / rings.separations[:, None]) ** 2 / 2
     measure = 2 * half_square * np.exp(-half_square) * _STEP
     if shear:
-        filtered = np.tensordot(measure * half_square / counts, rings.quadrupoles, 1)
+        filtered = np.tensordot(measure * half_square, rings.quadrupoles / counts, 1)
     else:
-        relative = pair_weights / counts[:, None, None]
+        relative = patterns / counts
         filtered = np.tensordot(measure * (1 - half_square), relative - relative[0], 1)
-    squares = (filtered[:, 0] * filtered[:, 1].conj()).real
-    variance = np.maximum(rings.centres[1:, MEAN] @ squares.T / _CENTRES, 0)
-    return variance * 8 * np.pi * (rings.separations * ARCMIN) ** 2
+    # Both are divided by the triplets' weight, which is that of W^2.
+    filtered *= counts / counts[:, :, :1]
+    products = np.einsum(
+        "kc,sac,sbc->abks", rings.centres[1:, MEAN], filtered[:, 0], filtered[:, 1].conj()
+    ).real
+    variances = positive_part(products + products.swapaxes(0, 1)) / (2 * _CENTRES)
+    return variances * 8 * np.pi * (rings.separations * ARCMIN) ** 2
 
 
 def _counts(rings: _Rings, pixel: float, *, shear: bool) -> Counts:
@@ -208,7 +215,30 @@ def footprint_of_maps(weights: ArrayLike, variances: ArrayLike, *, shear: bool) 
         w = weight[:, pixels].astype(float)
         return np.array([w, w**2 * np.where(w > 0, variance[:, pixels], 0)])
 
-    return _footprint(look, nside, np.flatnonzero(weight.any(axis=0)), sums, 0.35, shear=shear)
+    footprint = _footprint(look, nside, np.flatnonzero(weight.any(axis=0)), sums, 0.35, shear=shear)
+    return replace(footprint, has_self_pairs=True)
+
+
+def footprint_of_depth(depth: ArrayLike, noise: Floats, *, shear: bool) -> Footprint:
+    """The footprint of galaxies of equal weight, from maps of their density.
+
+    Args:
+        depth: In RING order, in any unit, and 0 or UNSEEN where there are none. One map for all
+            source bins, or [bin, pixel].
+        noise: sigma_e^2 / n of each bin in arcmin^2, with n the mean where its map is not 0.
+        shear: Whether the statistics are of the shear, or else of the convergence.
+    """
+    maps = np.atleast_2d(depth)
+    if len(maps) not in (1, len(noise)) or maps.dtype.kind == "c":
+        raise InputError(
+            f"A footprint needs one real map, or one for each of the {len(noise)} source bins, and "
+            f"this has {len(maps)}; set columns"
+        )
+    maps = np.where(maps < UNSEEN_BELOW, 0, maps).astype(np.float32)
+    mean = maps.sum(axis=1, dtype=float) / np.maximum(np.count_nonzero(maps, axis=1), 1)
+    at_mean = noise * mean / pixel_size(nside_of(maps.shape[1])) ** 2
+    variances = at_mean.astype(np.float32)[:, None] / np.where(maps > 0, maps, 1)
+    return replace(footprint_of_maps(maps, variances, shear=shear), has_self_pairs=False)
 
 
 def _summed(keys: Whole, values: Floats) -> tuple[Whole, Floats]:

@@ -24,11 +24,16 @@ class EdgesByStatistic(Settings):
 class Analytic(CovarianceSettings):
     """An analytic covariance for real data, whose area and noise have no defaults."""
 
-    area_deg2: Positive
     galaxies_per_arcmin2: Positive | list[Positive]
     sigma_e_per_component: Positive | list[Positive]
     between_files: bool = False
     """Keep each file's own covariance, and compute only the correlation between the files."""
+
+    @model_validator(mode="after")
+    def _has_an_area(self) -> Self:
+        if not self.stated("area_deg2", "footprint"):
+            raise InputError("area_deg2 is not set, and nor is footprint")
+        return self
 
 
 class DataSettings(Scales):

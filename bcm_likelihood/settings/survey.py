@@ -16,22 +16,42 @@ from emulator_core import InputError, Row
 from emulator_core.datasets.rows import STATISTICS
 from emulator_core.lensing.model import CONVERGED
 from emulator_core.lensing.options import ModelOptions
-from emulator_core.settings import ANY_CASE, Number, Positive, Settings
+from emulator_core.settings import ANY_CASE, OR_ONE, Count, File, Number, Positive, Settings
 
 _RADII = [2.0, 4.0, 8.0, 16.0, 32.0]
 _SCALES = Scales(xi_kappa=LogBins(min=1, max=100, bins=15), map2=_RADII, map3=_RADII)
+
+
+class DepthMap(Settings):
+    """A HEALPix map in proportion to the density of galaxies, and 0 where there are none."""
+
+    file: File
+    """FITS or .npy, with one map or with one for each source bin. A mask will do."""
+    ordering: Annotated[Literal["ring", "nested"], ANY_CASE] | None = None
+    """For a file that does not say."""
+    columns: Annotated[list[Count], Field(min_length=1), OR_ONE] | None = None
+    """Which of its maps, counted from 1."""
 
 
 class CovarianceSettings(PointSettings):
     """What an analytic covariance depends on, besides the rows and the sources."""
 
     area_deg2: Positive = 2146.0
+    """The survey is taken to be a disc of this area."""
+    footprint: DepthMap | None = None
+    """In place of area_deg2. galaxies_per_arcmin2 is then the mean where the map is not 0."""
     galaxies_per_arcmin2: Positive | list[Positive] = 30.0
     """One number is shared evenly between the source bins; a list gives each bin's own."""
     sigma_e_per_component: Positive | list[Positive] = 0.3
     """The noise spectrum is sigma_e^2 / n."""
     covariance: Annotated[Literal["full", "gaussian"], ANY_CASE] = "full"
     """full has the non-Gaussian and super-sample terms; gaussian does not."""
+
+    @model_validator(mode="after")
+    def _one_area(self) -> Self:
+        if len(self.stated("area_deg2", "footprint")) > 1:
+            raise InputError("The area comes from the footprint, so leave out area_deg2")
+        return self
 
 
 class SurveySettings(CovarianceSettings, Scales, ModelOptions):
@@ -62,6 +82,8 @@ class SurveySettings(CovarianceSettings, Scales, ModelOptions):
     def record(self) -> dict[str, Any]:
         """All settings with their defaults, as JSON can hold them."""
         stated = self.model_dump(mode="json", exclude_none=True, fallback=str)
+        if self.footprint:
+            del stated["area_deg2"]
         scales = self.scales().model_dump(include=set(STATISTICS), exclude_none=True)
         return stated | scales | self.filled()
 

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from emulator_core.arrays import Floats
-from emulator_core.covariance.footprint import NOISE, SIGNAL, Footprint
+from emulator_core.covariance.footprint import SIGNAL, Footprint
 from emulator_core.covariance.observed import Observed
 from emulator_core.covariance.pair_filters import PairFilters
 from emulator_core.datasets.rows import Row
@@ -25,13 +25,13 @@ _PEAK = 1.31
 
 
 def _weight_spectra(footprint: Footprint, q: Floats) -> Floats:
-    """P in sr, as [kind, q]."""
+    """P in sr, as [a pair's kind, another pair's, the leg's kind, q]."""
     if not footprint.is_disc:
         counts = footprint.counts
         return counts.at(counts.uptake, np.minimum(_PEAK / (q * ARCMIN), counts.local))
     area = footprint.steradians
     length = np.sqrt(area * max(4 * np.pi - area, 0))
-    return np.array([2 * length / (area * q**3)] * 2)
+    return np.broadcast_to(2 * length / (area * q**3), (2, 2, 2, len(q)))
 
 
 def aperture_edge(rows: Sequence[Row], observed: Observed) -> Floats:
@@ -49,24 +49,33 @@ def aperture_edge(rows: Sequence[Row], observed: Observed) -> Floats:
         mine = [legs.index(x) for x in zip(row.bins, row.scales, strict=True)]
         for place, leg in enumerate(mine):
             weights[leg] += map2[mine[place - 1], mine[place - 2]]
-    means = spectra @ _weight_spectra(observed.footprint, ell)[SIGNAL]
+    means = spectra @ _weight_spectra(observed.footprint, ell)[SIGNAL, SIGNAL, SIGNAL]
     return uptake @ means @ uptake.T / observed.footprint.steradians
 
 
 def triplet_edge(split: PairFilters, observed: Observed) -> Floats:
-    """For a sum over the three-point function. Its pairs of distinct points have no noise."""
+    """For a sum over the three-point function that is divided by its triplet counts."""
     shorter, longer, q = split.sides
-    signal = observed.signal(split.sides[:2], 3).mean(axis=2)
+    weights, white = split.weights, np.diag(observed.noise)[..., None]
     if observed.footprint.is_shear:
         # The weight turns one leg's wave into the other's, which keeps this share of an E mode.
-        signal *= 2 * ((shorter**2 + longer**2 - q**2) / (2 * shorter * longer)) ** 2 - 1
-    map2 = np.einsum("kqn,ijqn->kijq", split.weights, signal)[*split.pairs.T]
+        weights = weights * (
+            2 * ((shorter**2 + longer**2 - q**2) / (2 * shorter * longer)) ** 2 - 1
+        )
+    of_signal = np.einsum("kqn,ijqn->kijq", weights, observed.signal(split.sides[:2], 3).mean(2))
+    # Only a point that is paired with itself has noise.
+    of_noise = weights.sum(axis=2)[:, None, None] * white
+    if not observed.footprint.has_self_pairs:
+        of_noise[:] = 0
+    map2 = np.stack([of_signal, of_noise], axis=3)[*split.pairs.T]  # [pair, kind, q]
+
     bins, filters = split.legs[split.leg_of].T
-    uptake = np.zeros((len(split.leg_of), len(observed.noise), len(split.q)))
+    uptake = np.zeros((len(split.leg_of), len(white), *map2.shape[1:]))
     for place, pairs in enumerate(split.pair_of.T):
-        uptake[range(len(uptake)), bins[place]] += split.filters[filters[place]] * map2[pairs]
+        legs = split.filters[filters[place], None]
+        uptake[range(len(uptake)), bins[place]] += legs * map2[pairs]
+    spectra = np.array(np.broadcast_arrays(observed.signal(split.q, 3), white))
     weight = _weight_spectra(observed.footprint, split.q) * split.measure
-    means = observed.signal(split.q, 3) * weight[SIGNAL]
-    means += np.diag(observed.noise)[..., None] * weight[NOISE]
-    result = np.tensordot(np.einsum("riq,ijq->rjq", uptake, means), uptake, ([1, 2], [1, 2]))
+    means = np.einsum("abkq,kijq->iajbq", weight, spectra)
+    result = np.tensordot(np.einsum("riaq,iajbq->rjbq", uptake, means), uptake, [[1, 2, 3]] * 2)
     return result / observed.footprint.steradians

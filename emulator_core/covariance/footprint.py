@@ -30,6 +30,12 @@ SIGNAL, NOISE = 0, 1
 MEAN = -1
 
 
+def positive_part(spectra: Floats) -> Floats:
+    """The nearest matrices [i, j, ...] that have no negative variance."""
+    values, axes = np.linalg.eigh(np.moveaxis(spectra, (0, 1), (-2, -1)))
+    return np.moveaxis(axes * np.maximum(values, 0)[..., None, :] @ axes.mT, (-2, -1), (0, 1))
+
+
 @dataclass(frozen=True, eq=False)
 class Counts:
     """Ratios of weighted pair and triplet counts. An axis of bins has `MEAN` last.
@@ -42,8 +48,8 @@ class Counts:
         triangles: The same for the mean maps and any two sides, as [kind, kind, kind, side, side].
         link: h as [bin, bin, separation].
         grain: h^2 / <W^2 W^2>, which falls with holes and uneven weights but not with an edge.
-        uptake: The spectrum in sr with which a pair's weight varies around a third point, as
-            [kind, separation], at the multipole 1.31 / separation.
+        uptake: The spectra in sr of W^2 and V as a third point sees them, at the multipole
+            1.31 / separation. It is [kind, kind, the third point's kind, separation].
         local: The separation in arcmin beyond which most pairs reach out of the survey.
     """
 
@@ -67,7 +73,7 @@ class Counts:
             triangles=np.ones((2, 2, 2, 2, 2)),
             link=np.ones((bins, bins, 2)),
             grain=np.ones(2),
-            uptake=np.zeros((2, 2)),
+            uptake=np.zeros((2, 2, 2, 2)),
             local=np.inf,
         )
 
@@ -111,6 +117,7 @@ class Footprint:
         multipoles: Those of ``window``.
         window: The variance of a field's mean over the survey is window @ C(multipoles).
         is_shear: Whether the statistics are measured on the shear, or else on the convergence.
+        has_self_pairs: Whether Map3 is a product of maps, and so pairs a pixel with itself.
         is_disc: Whether nothing is known but the area and the noise.
     """
 
@@ -120,6 +127,7 @@ class Footprint:
     multipoles: Floats
     window: Floats
     is_shear: bool = True
+    has_self_pairs: bool = False
     is_disc: bool = False
 
     @classmethod

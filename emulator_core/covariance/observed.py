@@ -8,7 +8,7 @@ from scipy import fft
 from scipy.interpolate import CubicSpline
 
 from emulator_core.arrays import Floats
-from emulator_core.covariance.footprint import Footprint
+from emulator_core.covariance.footprint import Footprint, positive_part
 from emulator_core.datasets.rows import Edges
 from emulator_core.lensing.filters import ARCMIN
 from emulator_core.lensing.pixel_window import pixel_window
@@ -33,12 +33,6 @@ def _spline(spectrum: Spectrum, n_bins: int, ends: Floats) -> Callable[[Floats],
 def signal_spectra(spectrum: Spectrum, n_bins: int, ell: Floats) -> Floats:
     """C_ell as [bin, bin, *ell.shape]."""
     return _spline(spectrum, n_bins, np.array([ell.min(), ell.max()]))(ell)
-
-
-def _positive_part(spectra: Floats) -> Floats:
-    """The nearest matrices [bin, bin, ...] that have no negative variance."""
-    values, axes = np.linalg.eigh(np.moveaxis(spectra, (0, 1), (-2, -1)))
-    return np.moveaxis(axes * np.maximum(values, 0)[..., None, :] @ axes.mT, (-2, -1), (0, 1))
 
 
 class Observed:
@@ -92,8 +86,8 @@ class Observed:
         plus = scattered(0)
         minus = scattered(4) if self.footprint.is_shear else plus
         kept = np.einsum("ij,ij...->ij...", link[..., 0], self.signal(ell, order))
-        return _positive_part(kept + (plus + minus) / 2), _positive_part((plus - minus) / 2)
+        return positive_part(kept + (plus + minus) / 2), positive_part((plus - minus) / 2)
 
     def separation(self, ell: Floats) -> Floats:
         """The typical distance in arcmin between an aperture's points, if it peaks at ``ell``."""
-        return (5.0 if self.footprint.is_shear else 2.5) / (ell * ARCMIN)
+        return (3.5 if self.footprint.is_shear else 2.0) / (ell * ARCMIN)

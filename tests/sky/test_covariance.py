@@ -3,25 +3,43 @@ import pytest
 from helpers import COSMO, euclid_sources, worst
 from scipy.integrate import quad
 from scipy.special import j1
-from sky_mocks import compare
+from sky_mocks import Agreement, Skies, ragged_weights
 
 from emulator_core import LensingModel
 from emulator_core.covariance.footprint import Footprint
 from emulator_core.covariance.lenses import _nfw_transform, halo_lenses
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("haloes", [False, True])
-def test_analytic_against_mocks(tmp_path, haloes):
-    ratios, chi2, to_gaussian = compare(tmp_path, 32, 1500, haloes=haloes)
-    assert worst(ratios, 1) < 0.15
-    assert worst(chi2, 1) < 0.15
-    assert (to_gaussian.max() > 3) == haloes
+def test_whole_skies_against_mocks(haloes):
+    skies = Skies(32, haloes=haloes)
+    vectors, analytic = skies.vectors(1500), skies.analytic(skies.disc())
+    found = Agreement.of(skies.rows, vectors, analytic)
+    assert worst(np.concatenate([*found.ratios.values()]) ** 2, 1) < 0.15
+    assert worst(found.chi2, 1) < 0.15
+    gaussian = Skies(32, haloes=False).analytic(skies.disc())
+    assert (np.max(vectors.var(axis=0) / np.diag(gaussian)) > 3) == haloes
 
 
-def test_patches_have_an_edge(tmp_path):
-    ratios, chi2, _ = compare(tmp_path, 64, 150, patches=19, haloes=False)
-    assert worst(ratios, 1) < 0.15
-    assert worst(chi2, 1) < 0.15
+@pytest.mark.slow
+def test_patches_have_an_edge():
+    skies = Skies(64, haloes=False)
+    found = Agreement.of(skies.rows, skies.vectors(150, 19), skies.analytic(skies.disc(19)))
+    assert worst(np.concatenate([*found.ratios.values()]) ** 2, 1) < 0.15
+    assert worst(found.chi2, 1) < 0.15
+
+
+@pytest.mark.parametrize(
+    ("haloes", "shear"), [(False, False), pytest.param(True, True, marks=pytest.mark.slow)]
+)
+def test_masked_skies_against_mocks(haloes, shear):
+    skies = Skies(32, ragged_weights(32, 14000), haloes=haloes, shear=shear)
+    vectors = skies.vectors(1000 if haloes else 500)
+    found = Agreement.of(skies.rows, vectors, skies.analytic(skies.footprint()))
+    assert found.worst < 0.15
+    assert worst(found.chi2, 1) < 0.15
+    assert Agreement.of(skies.rows, vectors, skies.analytic(skies.disc())).chi2 > 1.3
 
 
 def test_the_slices_add_up_to_the_model():
