@@ -77,5 +77,5 @@ def triplet_edge(split: PairFilters, observed: Observed) -> Floats:
     spectra = np.array(np.broadcast_arrays(observed.signal(split.q, 3), white))
     weight = _weight_spectra(observed.footprint, split.q) * split.measure
     means = np.einsum("abkq,kijq->iajbq", weight, spectra)
-    result = np.tensordot(np.einsum("riaq,iajbq->rjbq", uptake, means), uptake, [[1, 2, 3]] * 2)
-    return result / observed.footprint.steradians
+    weighted = np.einsum("riaq,iajbq->rjbq", uptake, means)
+    return np.tensordot(weighted, uptake, ((1, 2, 3), (1, 2, 3))) / observed.footprint.steradians
