@@ -8,6 +8,7 @@ from bcm_likelihood.cosmosis import cosmological, nuisance
 from bcm_likelihood.cosmosis.blocks import COSMOLOGY, LINEAR, NONLINEAR
 from bcm_likelihood.cosmosis.history import COPY, READ, REPLACE, History
 from bcm_likelihood.cosmosis.pipeline import Pipeline
+from bcm_likelihood.cosmosis.universe import EMBEDDED
 from emulator_core import Cosmology, InputError
 
 #: The keys whose values we take from the block even beside a Boltzmann module.
@@ -63,12 +64,14 @@ def refuse_unused(
         cosmo: The cosmology in use.
     """
     harmless = []
+    is_theirs = cosmo.linear is not None and not history.block.has_value(*EMBEDDED)
     for (section, key), (value, _) in pipeline.parameters.items():
         if section not in sections:
             continue
         users, is_fixed = _users(history, section, key), not pipeline.is_varied(section, key)
-        beside_boltzmann = section == COSMOLOGY and cosmo.linear is not None
-        if beside_boltzmann and key not in _OURS_TOO:
+        beside_boltzmann = section == COSMOLOGY and is_theirs
+        only_checked = section == COSMOLOGY and key in cosmological.ASSUMED and not is_fixed
+        if only_checked or (beside_boltzmann and key not in _OURS_TOO):
             users = [name for name in users if name not in ours]
         if users or (is_fixed and beside_boltzmann and cosmological.describes(key, value, cosmo)):
             continue

@@ -6,7 +6,7 @@ import numpy as np
 
 from bcm_likelihood.cosmosis import blocks
 from bcm_likelihood.cosmosis.module import Physics, entry_points
-from bcm_likelihood.cosmosis.universe import EMBEDDED
+from bcm_likelihood.cosmosis.universe import EMBEDDED, SIGNATURE, signature
 from bcm_likelihood.settings.cosmosis import CosmologyModule
 from emulator_core import InputError, MatterSpectra
 
@@ -52,6 +52,7 @@ class EmbeddedCosmology(Physics):
         block[blocks.COSMOLOGY, "a_s"] = float(matter.A_s)
         for name, power in [(blocks.LINEAR, matter.linear_power), (blocks.NONLINEAR, matter.power)]:
             block.put_grid(name, "z", z, "k_h", k, "p_k", np.array([power(k, x) for x in z]))
+        block[SIGNATURE] = signature(block, k[0], k[-1])
         chi, rate = matter.comoving_distance(z) / cosmo.h, matter.hubble_rate(z) * cosmo.h
         growth, f = matter.growth(z), matter.growth_rate(z)
         sections = {

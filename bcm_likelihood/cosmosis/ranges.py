@@ -9,6 +9,7 @@ from bcm_likelihood.priors import Values, corners, limited_quantities, too_wide,
 from emulator_core import InputError, OutOfRangeError
 from emulator_core.checks import Limit
 from emulator_core.cosmology.linear import parameter_limits
+from emulator_core.cosmology.parameters import NEUTRINO_MASS_PER_DENSITY
 from emulator_core.responses.base import Response
 
 
@@ -17,12 +18,19 @@ def _corners(ranges: dict[str, tuple[float, float]]) -> Iterator[Numbers]:
         yield dict(zip(ranges, corner, strict=True))
 
 
+def _with_cold_density(known: dict[str, float]) -> Values:
+    if not known.keys() >= {"Omega_m", "h"}:
+        return known
+    neutrinos = known.get("m_nu", 0) / (NEUTRINO_MASS_PER_DENSITY * known["h"] ** 2)
+    return known | {"Omega_cold": known["Omega_m"] - neutrinos}
+
+
 def _embedded(values: Numbers) -> Values:
     known = cosmological.embedded_parameters(values)
     try:
         return limited_quantities(cosmological.embedded_cosmology(known))
     except cosmological.Incomplete:
-        return known
+        return _with_cold_density(known)
 
 
 def _tabulated(values: Numbers) -> Values:
@@ -32,7 +40,7 @@ def _tabulated(values: Numbers) -> Values:
         return limited_quantities(cosmological.embedded_cosmology(known))
     except (cosmological.Incomplete, OutOfRangeError):
         # The embedded spectrum only stands in for the Boltzmann module's, to turn A_s into sigma8.
-        return known
+        return _with_cold_density(known)
 
 
 def check_ranges(

@@ -24,17 +24,27 @@ from emulator_core.execution import run
 if TYPE_CHECKING:
     from bcm_likelihood.cosmosis.blocks import DataBlock
 
-#: Our cosmology module sets this, as its spectrum is not a Boltzmann module's.
-EMBEDDED = ("bcm", "embedded")
+#: Our cosmology module sets the first when it has run, and the second when it writes a spectrum.
+EMBEDDED, SIGNATURE = ("bcm", "embedded"), ("bcm", "linear_signature")
 #: How well a flat w0waCDM universe must match a Boltzmann module's ln H(z). Other numbers of
 #: neutrino species move it by up to 2e-4.
 _EXPANSION_MARGIN = 5e-4
 _MATTER_MARGIN = 3e-3
 
 
+def signature(block: "DataBlock", k_min: float, k_max: float) -> Floats:
+    """A range of k, and a sum over the linear spectrum there that any change to it would move."""
+    _, k, power = block.get_grid(LINEAR, "z", "k_h", "p_k")
+    inside = (k > k_min * (1 - 1e-9)) & (k < k_max * (1 + 1e-9))
+    return np.array([k_min, k_max, np.sqrt(power[:, inside]).sum()])
+
+
 def is_tabulated(block: "DataBlock") -> bool:
-    """Whether a Boltzmann module has written the linear spectrum."""
-    return bool(block.has_section(LINEAR) and not block.has_value(*EMBEDDED))
+    """Whether another module has written the linear spectrum, or changed the one that we wrote."""
+    if not block.has_value(*SIGNATURE):
+        return bool(block.has_section(LINEAR))
+    ours = block[SIGNATURE]
+    return not np.allclose(signature(block, *ours[:2]), ours, rtol=1e-12, atol=0)
 
 
 @jax.jit

@@ -116,6 +116,7 @@ def test_ordinary_values_files_run(runs, capfd):
         (COSMOLOGY, {"sigma_8": None}, "no amplitude"),
         (COSMOLOGY, {"omegam": 0.3}, "Did you mean omega_m?"),
         (COSMOLOGY, {"tau": "0.01 0.06 0.1"}, "has tau, which no module"),
+        (COSMOLOGY, {"yhe": "0.24 0.245 0.25"}, "has yhe, which no module"),
         (COSMOLOGY, {"h0": "0.4 0.7 1.0"}, "the range of the embedded linear spectrum"),
         ("baryon_parameters", {"theta_out": 0.2}, "has theta_out, which no module"),
         ("baryon_parameters", {"log_mc": 13}, "m_c and log_mc disagree"),
@@ -286,6 +287,15 @@ def test_what_a_boltzmann_module_ignores_stops_the_run(
     assert message in refusal(
         lambda: runs.small("camb lensing", options, **{COSMOLOGY: PLANCK | values})
     )
+
+
+def test_a_change_to_our_linear_spectrum_reaches_the_lensing(runs):
+    boost = runs.module("boost", "block['matter_power_lin', 'p_k'] *= 1.1")
+    values = {COSMOLOGY: {"sigma_8": None, "s_8": "0.7 0.8 0.85"}}
+    for modules, s8 in [("cosmology lensing", 0.8), ("cosmology boost lensing", 0.8 * 1.1**0.5)]:
+        expected = small_model().predict(cosmology_from(**SHAPE, S8=s8), BARYONS).vector
+        found = vector(runs, modules, boost, **values)
+        assert worst(found, expected) < (1e-3 if "boost" in modules else 1e-9)
 
 
 def test_the_prior_is_held_against_the_spectrum_in_use(runs, boltzmann):
