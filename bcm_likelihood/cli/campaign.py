@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from bcm_likelihood.box_settings import campaign_from
-from bcm_likelihood.settings import read_yaml
 from bcm_likelihood.settings.box import CampaignSettings
+from bcm_likelihood.settings.yaml_files import read_yaml
 from measurement.box.campaign import TABLES
 from measurement.jobs import on_first_rank
 from measurement.ranks import share_cores
