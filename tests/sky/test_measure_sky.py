@@ -184,6 +184,26 @@ def test_xi_kappa_of_a_small_footprint(tmp_path):
     assert np.sqrt(data.covariance) < 1e-4 * data.values
 
 
+@pytest.mark.slow
+def test_lognormal_shear_on_footprints_of_their_own(tmp_path):
+    """Mocks that cover more than the data are cut to them, and come back as the data's shear."""
+    hp.write_map(tmp_path / "data.fits", 1.0 * cap(32, 9000))
+    hp.write_map(tmp_path / "wide.fits", 1.0 * cap(32, 20000))
+    maps = {"lognormal": 1, "nside": 32, "field": "shear", "mask": "../data.fits"}
+    settings = SURVEY | {"xi_plus": [240, 400], "accuracy": 0.5}
+    settings["maps"] = maps | {"shape_noise": "add"}
+    found = []
+    for name, own in [("whole", {}), ("wide", {"mask": "../wide.fits"})]:
+        (tmp_path / name).mkdir()
+        mocks = {"lognormal": 12, "nside": 32} | own
+        found.append(measured(tmp_path / name, settings | {"mocks": mocks}))
+    assert worst(found[0].covariance, found[1].covariance) < 1e-3
+    assert (
+        Likelihood(found[0], statistics=["xi_plus", "map2"], n_parameters=1).chi2(COSMO, BARYONS)
+        < 14
+    )
+
+
 def test_shear_with_one_sign_wrong(tmp_path, capsys):
     shear = lognormal_sky(32, 0)[1] * cap(32, 10000)
     hp.write_map(tmp_path / "a.fits", [-shear.real, shear.imag])
