@@ -27,7 +27,7 @@ Lookup = Callable[[Whole], Floats]
 #: Each ring has two independent sets of this many points, so that their product has no shot noise.
 _CENTRES, _ANGLES = 8192, 12
 #: Of the rings, in ln theta and in arcmin.
-_STEP, _WIDEST = 0.25, 2700.0
+_STEP, _WIDEST = 0.25, 8000.0
 #: No count is taken to be a smaller share than this of its value at the nearest separation.
 _FLOOR = 1e-3
 #: The survey's large-scale window is taken from up to this many pixels, at up to this nside.

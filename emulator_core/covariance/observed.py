@@ -72,19 +72,28 @@ class Observed:
         return self._spectra(ell) * self.window(ell, order) ** 2
 
     def masked_signal(self, ell: Floats, order: int) -> tuple[Floats, Floats]:
-        """The E and B spectra of xi(r) h(r), into which holes and edges scatter long modes."""
-        counts, grid = self.footprint.counts, np.exp(_LN_ELL)
-        link = counts.at(counts.link[:-1, :-1], 1 / (grid[::-1] * ARCMIN))
+        """The E and B spectra of xi(r) h(r), into which holes and edges scatter long modes.
+
+        The convergence is known only less its mean over the footprint, so its xi lacks the
+        variance of that mean.
+        """
+        footprint, grid = self.footprint, np.exp(_LN_ELL)
+        r = 1 / grid[::-1]
+        link = footprint.counts.at(footprint.counts.link[:-1, :-1], r / ARCMIN)
         scaled = grid * self.signal(grid, order)
+        of_mean = np.zeros(1)
+        if not footprint.is_shear:
+            of_mean = self.signal(footprint.multipoles, order) @ footprint.window
 
         def scattered(spin: int) -> Floats:
-            lost = fft.fht(scaled, _STEP, spin) * (link - link[..., :1])
-            return CubicSpline(_LN_ELL, fft.ifht(lost, _STEP, spin) / grid, axis=-1)(
-                np.log(np.maximum(ell, grid[0]))
-            )
+            # The transforms go between ell C and 2 pi r xi. The sphere is a disc of radius 2.
+            change = fft.fht(scaled, _STEP, spin) * (link - link[..., :1])
+            change -= 2 * np.pi * r * of_mean[..., None] * link * (r < 2)
+            spline = CubicSpline(_LN_ELL, fft.ifht(change, _STEP, spin) / grid, axis=-1)
+            return spline(np.log(np.maximum(ell, grid[0])))
 
         plus = scattered(0)
-        minus = scattered(4) if self.footprint.is_shear else plus
+        minus = scattered(4) if footprint.is_shear else plus
         kept = np.einsum("ij,ij...->ij...", link[..., 0], self.signal(ell, order))
         return positive_part(kept + (plus + minus) / 2), positive_part((plus - minus) / 2)
 

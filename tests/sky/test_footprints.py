@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from helpers import worst
 from scipy.spatial import KDTree
+from scipy.special import j0
 from sky_mocks import Skies, ragged_weights
 
 from bcm_likelihood import load_data
@@ -18,6 +19,7 @@ from emulator_core.lensing.filters import ARCMIN
 from measurement import Galaxies
 from measurement.footprints import footprint_of_depth, footprint_of_galaxies, footprint_of_maps
 from measurement.galaxies.mocks import RaggedField, sheared
+from measurement.sky.pixels import pixel_size
 
 
 def no_signal(ell, _):
@@ -48,10 +50,34 @@ def test_the_noise_of_xi_is_that_of_the_galaxies_own_pairs():
         assert worst(variance[::2], exact[::2]) < 0.05
 
 
+def test_the_signal_of_xi_kappa_has_the_exact_covariance_of_its_pixels():
+    depth, size, edges = ragged_weights(256, 90), pixel_size(256), np.array([2.1, 4, 8, 14])
+    w, points = depth[depth > 0], np.transpose(hp.pix2vec(256, np.flatnonzero(depth)))
+    distance = np.arccos(np.minimum(points @ points.T, 1)) / ARCMIN
+
+    def spectrum(ell, _):
+        return ell / (ell**2 + 8**2) ** 1.1 * np.exp(-((ell / 500) ** 2))
+
+    ell, theta = np.geomspace(0.01, 2500, 3000), np.linspace(0, distance.max(), 800)
+    xi = np.trapezoid(j0(np.outer(theta * ARCMIN, ell)) * ell * spectrum(ell, 0), ell) / (2 * np.pi)
+    field = np.interp(distance, theta, xi)
+    mean = field @ w / w.sum()
+    field += mean @ w / w.sum() - mean - mean[:, None]
+    # The covariance of two quadratic forms K and K' of a Gaussian field C is 2 tr(K C K' C).
+    forms = [np.outer(w, w) * (np.digitize(distance, edges * size) == i) for i in (1, 2, 3)]
+    products = np.array([form / form.sum() @ field for form in forms])
+    exact = 2 * np.einsum("aij,bji->ab", products, products)
+
+    observed = Observed(spectrum, footprint_of_maps(depth, [[0.0]], shear=False))
+    found = analytic_covariance(all_rows(1, {"xi_kappa": edges * size}), observed, None)
+    assert worst(np.sqrt(np.diag(found) / np.diag(exact)), 1) < 0.1
+    assert worst(np.trace(np.linalg.solve(found, exact)), 3) < 0.1
+
+
 def test_an_even_whole_sky_is_the_disc():
-    skies = Skies(32, haloes=True, xi=[3, 6])
+    skies = Skies(32, haloes=True, shear=True, xi=[3, 6])
     variance = skies.noise[:, None] / hp.nside2pixarea(32) * ARCMIN**2
-    whole = footprint_of_maps(np.full(12 * 32**2, 7.0), variance, shear=False)
+    whole = footprint_of_maps(np.full(12 * 32**2, 7.0), variance, shear=True)
     assert worst([whole.area, *whole.noise], [41252.96, *skies.noise]) < 1e-6
     np.testing.assert_allclose(skies.analytic(whole), skies.analytic(skies.disc()), rtol=1e-3)
 
