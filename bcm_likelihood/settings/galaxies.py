@@ -15,7 +15,8 @@ from emulator_core.settings import ANY_CASE, OR_ONE, Count, File, Files, Positiv
 from measurement.galaxies.files import Columns
 from measurement.galaxies.moments import MULTIPOLES
 
-_FOOTPRINT = ("area_deg2", "galaxies_per_arcmin2", "sigma_e_per_component")
+_AREA, _NOISE = ("area_deg2", "footprint"), ("galaxies_per_arcmin2", "sigma_e_per_component")
+_FOOTPRINT = (*_AREA, *_NOISE)
 _ESTIMATOR = ("patches", "multipoles", "grid_accuracy")
 ARCMIN_PER_UNIT = {"arcsec": 1 / 60, "arcmin": 1.0, "degrees": 60.0}
 
@@ -108,11 +109,14 @@ class GalaxySettings(SurveySettings):
         ):
             raise InputError("mock_statistics needs mocks, and names some but not all statistics")
         is_analytic = self.mocks is None or self.mock_statistics is not None
-        needs_disc = is_analytic and self.catalogue is None
-        if needs_disc and len(self.stated(*_FOOTPRINT)) < len(_FOOTPRINT):
-            raise InputError(f"An analytic covariance needs catalogue, or {', '.join(_FOOTPRINT)}")
+        needs_footprint = is_analytic and self.catalogue is None
+        if needs_footprint and not (self.stated(*_AREA) and self.stated(*_NOISE) == list(_NOISE)):
+            raise InputError(
+                f"An analytic covariance needs catalogue, or else {' and '.join(_NOISE)} with "
+                f"{' or '.join(_AREA)}"
+            )
         idle = {
-            "the galaxies give the footprint and the noise": () if needs_disc else _FOOTPRINT,
+            "the galaxies give the footprint and the noise": () if needs_footprint else _FOOTPRINT,
             "the mocks give the covariance": (
                 () if is_analytic else ("covariance", *PointSettings.model_fields)
             ),

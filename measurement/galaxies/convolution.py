@@ -34,7 +34,7 @@ def convolve(
     The fields are [bin, x, y], and hold all those pixels. Cells are [cell, axis], and offsets
     [axis, offset].
     """
-    radius = 2 * int(np.ceil(np.abs(offsets).max(initial=0) / 2))
+    radius = 2 * int(np.ceil(np.abs(offsets).max(initial=1) / 2))
     x, y = cells.T
     low, high = np.array([x.min(), y.min()]) - radius, np.array([x.max(), y.max()]) + radius + 1
     shape = [2 * next_fast_len(int(side + 1) // 2, real=True) for side in high - low]

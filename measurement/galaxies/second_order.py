@@ -23,6 +23,8 @@ _TERMS = [Term(Field.SHEAR, 0), Term(Field.SHEAR, -4), Term(Field.WEIGHT, 0)]
 _RESOLUTION = Resolution(reach=12, first_radius=32, largest_radius=96)
 #: In ln theta: the widest ring within the bins of xi, and the widest that only Map2 needs.
 _STEP, _MAP2_STEP = 0.1, 0.2
+#: Edges that differ by less than this, as those of xi+ and xi- may by rounding, are one.
+_SAME = 1e-6
 #: In units of Map2's radius: the edge of the central disc, and where the kernels have ended.
 _DISC, _REACH = 0.25, 8.0
 #: The share of a value's weight that may fall on rings without pairs.
@@ -33,6 +35,7 @@ def ring_edges(rows: Sequence[Row]) -> Floats:
     """In arcmin: rings that fill each bin of xi, and that start at 0 if there is any Map2."""
     radii = [row.scales[0] for row in rows if row.statistic == "map2"]
     ends = sorted({edge for row in rows if row.statistic != "map2" for edge in row.scales})
+    ends = ends[:1] + [high for low, high in pairwise(ends) if high > low * (1 + _SAME)]
     of_xi = set(ends)
     if radii:
         if not ends or ends[0] > _DISC * min(radii) * np.exp(_STEP):

@@ -230,6 +230,16 @@ def test_scales_that_the_catalogue_cannot_give_are_refused(arguments, message):
         galaxy_moments(Galaxies(**GOOD), **arguments)
 
 
+@pytest.mark.parametrize("shift", [1e-15, 1e-5, 1e-3])
+def test_nearly_equal_edges_change_nothing(shift):
+    def measured(edges):
+        rows = all_rows(1, {"xi_plus": [5, 10, 30, 40], "xi_minus": edges, "map2": [8]})
+        return Estimator(rows, accuracy=0.5).measure(Galaxies(**GOOD)).vector
+
+    edges = np.array([10, 30, 40])
+    assert distance(measured(edges * (1 + shift)), measured(edges)) < 0.01
+
+
 def test_too_few_multipoles_are_refused():
     estimator = Estimator([Row("map3", (1, 1, 1), (16, 4, 4))], np.geomspace(5, 50, 9), 10)
     with pytest.raises(InputError, match="needs more than 10 multipoles"):

@@ -88,6 +88,7 @@ def test_files_are_read_in_chunks_and_converted(tmp_path, monkeypatch, suffix):
         ({"response": [1.0, 1.1]}, {}, "2 numbers for 1 source bin"),
         ({}, {"map2": [60]}, "needs 300"),
         ({}, {"area_deg2": 3}, "area_deg2 would have no effect"),
+        ({}, {"footprint": {"file": "depth.fits"}}, "footprint would have no effect"),
         ({}, {"multipoles": 20}, "multipoles would have no effect"),
         ({}, {"xi_kappa": [1, 2]}, "not xi_kappa"),
         ({}, {"mock_statistics": "map2"}, "mock_statistics needs mocks"),
