@@ -232,12 +232,15 @@ def test_scales_that_the_catalogue_cannot_give_are_refused(arguments, message):
 
 @pytest.mark.parametrize("shift", [1e-15, 1e-5, 1e-3])
 def test_nearly_equal_edges_change_nothing(shift):
-    def measured(edges):
+    def measured(edges, accuracy):
         rows = all_rows(1, {"xi_plus": [5, 10, 30, 40], "xi_minus": edges, "map2": [8]})
-        return Estimator(rows, accuracy=0.5).measure(Galaxies(**GOOD)).vector
+        return Estimator(rows, accuracy=accuracy).measure(Galaxies(**GOOD)).vector
 
     edges = np.array([10, 30, 40])
-    assert distance(measured(edges * (1 + shift)), measured(edges)) < 0.01
+    exact = measured(edges, 4)
+    assert distance(measured(edges * (1 + shift), 4), exact) < 0.001 + 20 * shift
+    # On grids other pairs fall in each bin. The galaxies' random places scatter xi by 3%.
+    assert distance(measured(edges * (1 + shift), 0.5), exact) < 0.03
 
 
 def test_too_few_multipoles_are_refused():
