@@ -20,6 +20,7 @@ from emulator_core.covariance.observed import Observed
 from emulator_core.datasets.rows import Edges, Row, all_rows
 from emulator_core.lensing.range_weights import range_span, range_weights
 from emulator_core.lensing.triangle_grid import Resolution, TriangleGrid
+from measurement import Galaxies
 from measurement.footprints import footprint_of_galaxies
 from measurement.galaxies.mocks import GaussianShear, RaggedField, RandomHaloes, sheared
 from measurement.galaxies.moments import Estimator
@@ -75,7 +76,7 @@ def run(name: str, folder: Path, count: int) -> None:
     # Coarse settings are four times faster, and do not change the scatter.
     estimator = Estimator(rows, case.map3_range, multipoles=16, accuracy=0.5)
 
-    def mock(seed: int):  # noqa: ANN202
+    def mock(seed: int) -> Galaxies:
         rng = np.random.default_rng([2, seed])
         shear = haloes.shear(galaxies, rng) if case.haloes else gaussian(rng)
         return sheared(galaxies, shear, case.sigma_e, rng)
@@ -98,9 +99,12 @@ def run(name: str, folder: Path, count: int) -> None:
     truth = expected(haloes, list(rows), case)
     offset, error = sample.mean(axis=0) - truth, sample.std(axis=0) / np.sqrt(len(sample))
     print(f"  the mean is within {np.abs(offset / error).max():.1f} sigma of the theory")
-    for row, *values in zip(rows, offset, error, truth, strict=True):
-        if row.statistic.startswith("map") and values[2]:
-            print("    {}{}{}: {:+.2%} +- {:.2%}".format(*row, *(values[:2] / values[2])))
+    for statistic in ("map2", "map3"):
+        known = [i for i, row in enumerate(rows) if row.statistic == statistic and truth[i]]
+        if known and case.sigma_e < 1:
+            ratios = (sample[:, known] / truth[known]).mean(axis=1)
+            spread = ratios.std() / np.sqrt(len(ratios))
+            print(f"  {statistic} is {ratios.mean():.3f} +- {spread:.3f} of it, over all rows")
 
 
 if __name__ == "__main__":

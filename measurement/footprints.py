@@ -34,7 +34,7 @@ _FLOOR = 1e-3
 _WINDOW_PIXELS, _WINDOW_NSIDE = 2_000_000, 256
 #: Galaxies are binned at this nside, and then coarser until each bin has this many in a pixel.
 _FINEST_NSIDE, _PER_PIXEL = 2048, 6
-_GALAXIES_PER_CHUNK = 10_000_000
+_GALAXIES_PER_CHUNK, _PIXELS_PER_CHUNK = 10_000_000, 2_000_000
 
 
 class _Rings(NamedTuple):
@@ -203,19 +203,19 @@ def footprint_of_maps(weights: ArrayLike, variances: ArrayLike, *, shear: bool) 
     except ValueError as error:
         raise InputError(f"The weights and the variances do not match: {error}") from error
     nside = nside_of(weight.shape[1])
-    sums = np.empty((2, len(weight)))
-    for index, (w, v) in enumerate(zip(weight, variance, strict=True)):
-        seen = w != 0
-        w, v = w[seen].astype(float), v[seen]
-        if not (np.isfinite(w) & np.isfinite(v) & (w > 0) & (v >= 0)).all():
+    pixels = np.flatnonzero(weight.any(axis=0))
+
+    def look(wanted: Whole) -> Floats:
+        w = weight[:, wanted].astype(float)
+        return np.array([w, w**2 * np.where(w > 0, variance[:, wanted], 0)])
+
+    sums = np.zeros((2, len(weight)))
+    for start in range(0, len(pixels), _PIXELS_PER_CHUNK):
+        values = look(pixels[start : start + _PIXELS_PER_CHUNK])
+        if not (np.isfinite(values) & (values >= 0)).all():
             raise InputError("The weights and the variances must be finite and not negative")
-        sums[:, index] = w.sum(), w**2 @ v
-
-    def look(pixels: Whole) -> Floats:
-        w = weight[:, pixels].astype(float)
-        return np.array([w, w**2 * np.where(w > 0, variance[:, pixels], 0)])
-
-    footprint = _footprint(look, nside, np.flatnonzero(weight.any(axis=0)), sums, 0.35, shear=shear)
+        sums += values.sum(axis=-1)
+    footprint = _footprint(look, nside, pixels, sums, 0.35, shear=shear)
     return replace(footprint, has_self_pairs=True)
 
 
