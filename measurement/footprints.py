@@ -33,7 +33,7 @@ _FLOOR = 1e-3
 #: The survey's large-scale window is taken from up to this many pixels, at up to this nside.
 _WINDOW_PIXELS, _WINDOW_NSIDE = 2_000_000, 256
 #: Galaxies are binned at this nside, and then coarser until each bin has this many in a pixel.
-_FINEST_NSIDE, _PER_PIXEL = 2048, 6
+_FINEST_NSIDE, _PER_PIXEL = 2048, 3
 _GALAXIES_PER_CHUNK, _PIXELS_PER_CHUNK = 10_000_000, 2_000_000
 
 
