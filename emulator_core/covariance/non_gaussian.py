@@ -34,13 +34,16 @@ from emulator_core.numerics import even_steps, spline_basis
 #: dln X / d delta_b of what is not in the one-halo term: for P from Takada & Hu (2013) at a slope
 #: of -1.5, and for B the growth term of Chan et al. (2018).
 _RESPONSE = {2: 47 / 21 + 0.5, 3: 433 / 126}
+#: A halo follows uneven weights on a finer scale than its apertures' size, as their kernels change
+#: sign. This share of that size was chosen to match mocks of random haloes.
+_FINER = 0.5
 #: H is held for this many values at a time.
 _VALUES_PER_BLOCK = 3e7
 
 
 def _factors(observed: Observed, order: int, ell: Floats) -> Floats:
     """The footprint's, as [kind, ell]."""
-    return observed.footprint.counts.for_haloes(order, observed.separation(ell))
+    return observed.footprint.counts.for_haloes(order, _FINER * observed.separation(ell))
 
 
 class _Values(NamedTuple):
