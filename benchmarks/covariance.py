@@ -24,7 +24,7 @@ XI_SHEAR = Skies(32, NARROW, haloes=False, shear=True, xi=[2.1, 4, 8, 10.5])
 #: The mocks, their number, and the patches of each.
 SET_UPS = {
     "Whole skies, Gaussian": (Skies(32, haloes=False), 1500, 1),
-    "Whole skies, haloes": (Skies(32, haloes=True), 1500, 1),
+    "Whole skies, haloes": (Skies(32, haloes=True), 3000, 1),
     "19 patches of each sky, Gaussian": (Skies(64, haloes=False), 150, 19),
     "Masked convergence, Gaussian": (Skies(32, WIDE, haloes=False), 1000, 1),
     "Masked convergence, haloes": (Skies(32, WIDE, haloes=True), 1000, 1),

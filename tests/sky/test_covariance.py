@@ -14,7 +14,7 @@ from emulator_core.covariance.lenses import _nfw_transform, halo_lenses
 @pytest.mark.parametrize("haloes", [False, True])
 def test_whole_skies_against_mocks(haloes):
     skies = Skies(32, haloes=haloes)
-    vectors, analytic = skies.vectors(1500), skies.analytic(skies.disc())
+    vectors, analytic = skies.vectors(3000 if haloes else 1500), skies.analytic(skies.disc())
     found = Agreement.of(skies.rows, vectors, analytic)
     assert worst(np.concatenate([*found.ratios.values()]) ** 2, 1) < 0.15
     assert worst(found.chi2, 1) < 0.15
