@@ -1,18 +1,6 @@
 """The lensing likelihood, and the ways in to it."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+import lazy_loader
 
-if TYPE_CHECKING:
-    from bcm_likelihood.data_files import load_data
-    from bcm_likelihood.likelihood import Likelihood
-
-__all__ = ["Likelihood", "load_data"]
-_MODULES = {"Likelihood": "likelihood", "load_data": "data_files"}
-
-
-def __getattr__(name: str) -> Any:
-    # Importing JAX takes a second, which `bcm --help` should not wait for.
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+# The public names are in __init__.pyi. Each is imported when it is first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -4,19 +4,25 @@ import numbers
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bcm_likelihood.posterior import Posterior, Prior
-from bcm_likelihood.priors import SIGMAS
-from emulator_core import InputError
-from emulator_core.optional import require
-from emulator_core.responses.base import Response
+from bcm_likelihood.inference.posterior import Posterior, Prior
+from bcm_likelihood.inference.priors import SIGMAS
+from emulator_core import Baryons, InputError, Systematics
+from emulator_core._io.optional import require
+from emulator_core.baryons.responses.base import Response
+
+if TYPE_CHECKING:
+    import cobaya.prior
+    from cobaya.parameterization import Parameterization
+    from cobaya.typing import InfoDict
 
 
 @contextmanager
-def _cobaya(origin: object) -> Iterator[Any]:
+def _cobaya(origin: object) -> Iterator[ModuleType]:
     """Give the library, and report what it refuses as a fault of ``origin``."""
     cobaya = require("cobaya", "cobaya")
     try:
@@ -25,7 +31,7 @@ def _cobaya(origin: object) -> Iterator[Any]:
         raise InputError(f"{origin}: {error}") from error
 
 
-def _settings(path: Path) -> dict[str, Any]:
+def _settings(path: Path) -> "InfoDict":
     with _cobaya(path) as cobaya:
         settings = cobaya.yaml.yaml_load_file(str(path))
     if not isinstance(settings, dict):
@@ -51,13 +57,21 @@ def _prior(name: str, pdf: Any, reference: Any, latex: str) -> Prior:
     return Prior(low, high, start, sigma, latex)
 
 
-def _parameters(parameterization: Any, prior: Any) -> dict[str, Prior | float]:
+def _parameters(
+    parameterization: "Parameterization", prior: "cobaya.prior.Prior"
+) -> dict[str, Prior | float]:
     """The sampled and the fixed parameters; derived ones are passed over."""
     sampled, fixed = parameterization.sampled_params(), parameterization.constant_params()
     for name in parameterization.input_params():
         if name not in sampled and not isinstance(fixed.get(name), numbers.Real):
             raise InputError(f"{name} cannot be a function here; use Cobaya itself for that")
-    labels = parameterization.labels()
+    declared = Baryons.declared() | Systematics.declared()
+    stated = parameterization.sampled_params_info()
+    labels = parameterization.labels() | {
+        name: declared[name].latex
+        for name in declared.keys() & stated
+        if "latex" not in stated[name]
+    }
     distributions = zip(prior.params, prior.pdf, prior.ref_pdf, strict=True)
     priors = {name: _prior(name, pdf, ref, labels[name]) for name, pdf, ref in distributions}
     return priors | {name: float(value) for name, value in fixed.items()}
@@ -69,7 +83,9 @@ def parameters_from(params: Mapping[str, object], response: Response) -> dict[st
         from bcm_likelihood.cobaya.feedback import default_parameters
 
         try:
-            merged = cobaya.input.merge_params_info([default_parameters(response), params])
+            merged = cobaya.input.merge_params_info(
+                [default_parameters(response.parameters), params]
+            )
             parameterization = cobaya.parameterization.Parameterization(merged)
             prior = cobaya.prior.Prior(parameterization)
         except (TypeError, ValueError, AttributeError, KeyError) as error:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
 from emulator_core.covariance.analytic import analytic_covariance
 from emulator_core.covariance.footprint import Footprint
 from emulator_core.covariance.observed import Observed

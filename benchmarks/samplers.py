@@ -9,10 +9,10 @@ import cobaya
 import numpy as np
 import yaml
 
-from bcm_likelihood.chains import load_chain
 from bcm_likelihood.cli.main import main as bcm
+from bcm_likelihood.inference.chains import load_chain
 from bcm_likelihood.runs import read_run
-from emulator_core.archive import shipped_example
+from emulator_core._io.archive import shipped_example
 
 
 def main(folder: Path) -> None:

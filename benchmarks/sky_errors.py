@@ -14,9 +14,9 @@ from pathlib import Path
 import healpy as hp
 import numpy as np
 
+from bcm_likelihood.measuring.sky.data_set import measure_sky
 from bcm_likelihood.settings.sky import SkySettings
-from bcm_likelihood.sky.data_set import measure_sky
-from bcm_likelihood.survey import Survey
+from bcm_likelihood.surveys.survey import Survey
 from emulator_core import DataSet
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

@@ -10,8 +10,9 @@ import time
 
 import numpy as np
 
-from emulator_core.recipes.halo_nodes import PAPER_BOX, halo_samples
-from emulator_core.responses import learning
+from emulator_core.baryons.ranges import PAPER_BOX
+from emulator_core.training import learning
+from emulator_core.training.halo_nodes import halo_samples
 
 
 def main(python: str) -> None:

@@ -6,15 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from bcm_likelihood import plots
+from bcm_likelihood.plots import responses as plots
+from bcm_likelihood.plots.figures import panels, save_figure
 from emulator_core import Cosmology, HaloModel, load_response
+from emulator_core._jax.execution import run
 from emulator_core.baryons import recorded
 from emulator_core.baryons.halo_model import CALIBRATED, halo_model_response
 from emulator_core.baryons.parameters import FIDUCIAL, PAPER_BARYON_BOX
+from emulator_core.baryons.simulations.ratios import MeasuredRatios
 from emulator_core.cosmology.linear import linear_spectrum
-from emulator_core.execution import run
-from emulator_core.responses.fitting import fit_baryons
-from emulator_core.responses.ratios import MeasuredRatios
+from emulator_core.training.fitting import fit_baryons
 
 FIGURES = Path(__file__).with_name("figures")
 HALO, K = load_response(), np.geomspace(0.1, 20, 60)
@@ -38,7 +39,7 @@ LEFT_OUT = {
 
 def against_the_paper() -> None:
     """`halo` and the recorded outputs of the released networks."""
-    figure, ((left, right),) = plots.panels(1, 2)
+    figure, ((left, right),) = panels(1, 2)
     point = (recorded.COSMOLOGY, recorded.BARYONS)
     k, *columns = recorded.POWER.T
     for index, (z, values) in enumerate(zip(recorded.POWER_Z, columns, strict=True)):
@@ -54,12 +55,12 @@ def against_the_paper() -> None:
     print(
         "S and R, worst:", [abs(x).max() for x in recorded.deviations(HALO.power, HALO.bispectrum)]
     )
-    plots.save_figure(figure, FIGURES / "against_the_paper.png")
+    save_figure(figure, FIGURES / "against_the_paper.png")
 
 
 def hydro_fits(folder: Path) -> None:
     """Residuals of the fits to each simulation."""
-    figure, axes = plots.panels(2, len(RUNS), sharex=True, sharey="row")
+    figure, axes = panels(2, len(RUNS), sharex=True, sharey="row")
     for (name, cosmo), column in zip(RUNS.items(), axes.T, strict=True):
         ratios = MeasuredRatios.load(folder / f"foreman2020_{name}.npz")
         for z in (0, 1):
@@ -72,7 +73,7 @@ def hydro_fits(folder: Path) -> None:
     axes[0, 0].set_ylabel("S: fit / run - 1 [%]")
     axes[1, 0].set_ylabel("R: fit / run - 1 [%]")
     figure.supxlabel(f"longest {plots.K_LABEL}")
-    plots.save_figure(figure, FIGURES / "hydro_fits.png")
+    save_figure(figure, FIGURES / "hydro_fits.png")
     for z in (0, 1):
         tables = (
             f"{folder}/flamingo_S.npz:{x}" for x in np.load(folder / "flamingo_S.npz")["names"]
@@ -86,7 +87,7 @@ def hydro_fits(folder: Path) -> None:
 
 def left_out() -> None:
     """The paper's Figs. 14-16, with the halo model."""
-    figure, axes = plots.panels(2, 3, sharex=True)
+    figure, axes = panels(2, 3, sharex=True)
     fixed = {"log_theta_out": (-0.3, 0, 0.3), "log_m_inn": (12.86, 13.36, 13.86)}
     for (name, values), (top, bottom) in zip(fixed.items(), axes.T, strict=False):
         for value in values:
@@ -109,7 +110,7 @@ def left_out() -> None:
         for axis, text in zip(row, (label, label, f"ratio of {label} at z = 0.5"), strict=True):
             axis.set_ylabel(text)
     figure.supxlabel(plots.K_LABEL)
-    plots.save_figure(figure, FIGURES / "left_out.png")
+    save_figure(figure, FIGURES / "left_out.png")
 
 
 def main(reference: str) -> None:
@@ -123,7 +124,7 @@ def main(reference: str) -> None:
     network = replace(
         network, bounds={**network.bounds, "k": (0, 20)} | {x: (y, y) for x, y in cold.items()}
     )
-    plots.save_figure(plots.dependence(network, centre), FIGURES / "dependence.png")
+    save_figure(plots.dependence(network, centre), FIGURES / "dependence.png")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,15 @@ class InputError(ValueError):
 
 
 class OutOfRangeError(InputError):
-    """A point lies where the model is not defined. Samplers reject it and go on."""
+    """A point lies where the model is not defined. Samplers reject it and go on.
+
+    Attributes:
+        quantity: The name of what is out of range.
+    """
+
+    def __init__(self, message: str, quantity: str = "") -> None:
+        super().__init__(message)
+        self.quantity = quantity
 
 
 def refuse_unknown(names: Collection[str], known: Collection[str], what: str) -> None:

@@ -4,12 +4,14 @@ from typing import TypeAlias
 
 import jax.numpy as jnp
 
-from emulator_core.arrays import Array, Floats
-from emulator_core.checks import Checks, Limit
+from emulator_core._jax.arrays import Array, Floats
+from emulator_core._jax.checks import Checks, Limit
 from emulator_core.errors import InputError
 
 #: Longest, middle and shortest side.
 Sides: TypeAlias = tuple[Array, ...]
+#: One wavenumber for a power spectrum, or three descending sides for a bispectrum, in h/Mpc.
+Waves: TypeAlias = tuple[Array, ...]
 
 # The margin admits flat triangles whose sides were rounded to single precision.
 _CLOSURE = Limit(
@@ -64,4 +66,11 @@ def second_order_kernels(sides: Sides) -> tuple[Array, Array, Array]:
         kernel(longest, middle, shortest),
         kernel(middle, longest, shortest),
         kernel(shortest, longest, middle),
+    )
+
+
+def checked_waves(side: Limit, *ks: Array) -> tuple[Waves, Checks]:
+    """From one wavenumber or three sides in any order, which must lie within ``side``."""
+    return (
+        (ks, side.check(ks[0])) if len(ks) == 1 else (descending(*ks), check_triangles(side, *ks))
     )

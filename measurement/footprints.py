@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from emulator_core.arrays import Floats, Whole
+from emulator_core._io.optional import require
+from emulator_core._jax.arrays import Floats, Whole
 from emulator_core.covariance.footprint import MEAN, Counts, Footprint, positive_part
 from emulator_core.errors import InputError
-from emulator_core.lensing.filters import ARCMIN
-from emulator_core.optional import require
+from emulator_core.statistics.filters import ARCMIN
 from measurement.galaxies.catalogue import Galaxies
 from measurement.sky.maps import UNSEEN_BELOW
 from measurement.sky.pixels import nside_of, pixel_size

@@ -7,15 +7,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 from tqdm import tqdm
 
-from emulator_core.archive import read_archive, write_archive
+from emulator_core._io.archive import read_archive, write_archive
 from emulator_core.errors import InputError
 from measurement.ranks import communicator
 
 Result = TypeVar("Result")
-Arrays = Mapping[str, NDArray[Any]]
+Arrays = Mapping[str, np.ndarray]
 
 _FORMAT, _VERSION = "bcm-likelihood task result", 1
 _SETTINGS = "settings.npz"
@@ -65,7 +64,7 @@ def on_each_rank(work: Callable[[], Result]) -> Result:
     return own[0]
 
 
-def _difference(old: Any, new: Any, place: str = "") -> str | None:
+def _difference(old: object, new: object, place: str = "") -> str | None:
     if isinstance(old, dict) and isinstance(new, dict):
         found = (_difference(old.get(x), new.get(x), f"{place} {x}") for x in old | new)
         return next(filter(None, found), None)
@@ -81,7 +80,7 @@ class Results:
             with other settings is refused.
     """
 
-    def __init__(self, folder: Path, settings: Mapping[str, Any]) -> None:
+    def __init__(self, folder: Path, settings: Mapping[str, object]) -> None:
         self._folder, self._settings = folder, json.loads(json.dumps(settings))
         on_first_rank(self._claim)
 
@@ -126,9 +125,9 @@ class Results:
             return [missing[i] for i in np.array_split(np.arange(len(missing)), size)[rank]]
 
         def work(rank: int, size: int) -> None:
-            label = f"{len(missing)} of {len(tasks)} tasks to do" + "; the first rank's" * (
-                size > 1
-            )
+            label = f"{len(missing)} of {len(tasks)} tasks to do"
+            if size > 1:
+                label += "; the first rank's"
             for task in tqdm(share(rank, size), label, disable=rank > 0, mininterval=2):
                 self._write(self._path(task), compute(task))
 

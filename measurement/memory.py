@@ -2,7 +2,7 @@
 
 import psutil
 
-from emulator_core.arrays import positive_number
+from emulator_core._jax.arrays import positive_number
 from emulator_core.errors import InputError
 from measurement.ranks import local_ranks
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from emulator_core.arrays import Whole
+from emulator_core._jax.arrays import Whole
 
 
 class Pairing(NamedTuple):

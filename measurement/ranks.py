@@ -5,7 +5,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from emulator_core.optional import require
+from emulator_core._io.optional import require
 
 #: How MPICH and Intel MPI, and Open MPI, tell a rank how many share its machine.
 _LOCAL_RANKS = ("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE")

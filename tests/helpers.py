@@ -13,6 +13,8 @@ import pytest
 from emulator_core import Baryons, Cosmology, LinearTable, Sources
 
 ROOT = Path(__file__).parents[1]
+COMPUTED = ROOT / "tests" / "reference"
+#: Other people's files, which may not be passed on.
 REFERENCE = Path(os.environ.get("BCM_REFERENCE_DIR", ROOT.parent / "shared" / "reference"))
 
 D3A = {"Omega_m": 0.306, "Omega_b": 0.0486, "sigma8": 0.807, "h": 0.681, "n_s": 0.967}
@@ -58,7 +60,7 @@ def reference(name):
 
 def gravity_only(name):
     """The columns of a table from pyccl, Takahashi's BiHalofit code or converged quadrature."""
-    return np.loadtxt(reference(f"gravity_only/{name}.txt"), unpack=True)
+    return np.loadtxt(COMPUTED / "gravity_only" / f"{name}.txt", unpack=True)
 
 
 @cache

@@ -21,9 +21,9 @@ from tqdm import trange
 
 from bcm_likelihood import Likelihood
 from bcm_likelihood.settings.survey import SurveySettings
-from bcm_likelihood.survey import Survey
+from bcm_likelihood.surveys.survey import Survey
 from emulator_core import DataSet, Row
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
 from measurement import Galaxies, galaxy_moments
 from measurement.galaxies.mocks import GaussianShear, RaggedField, RandomHaloes, sheared
 from measurement.galaxies.moments import Estimator

@@ -1,22 +1,22 @@
 """`bcm campaign`: from snapshots to training tables."""
 
-from pathlib import Path
-
-from bcm_likelihood.box_settings import campaign_from
+from bcm_likelihood.measuring.box import campaign_from
 from bcm_likelihood.settings.box import CampaignSettings
+from bcm_likelihood.settings.commands import Campaign
 from bcm_likelihood.settings.yaml_files import read_yaml
 from measurement.box.campaign import TABLES
 from measurement.jobs import on_first_rank
 from measurement.ranks import share_cores
 
 
-def main(config: Path, output: Path | None = None) -> None:
+def main(given: Campaign) -> None:
     """Measure the nodes that the output folder still lacks, and write its tables."""
     share_cores()
-    given = read_yaml(config)
-    named = CampaignSettings.of(given, config, config.parent).output
-    folder = output or named or config.parent / config.stem
-    campaign, settings = campaign_from(given, config.parent)
+    config = given.config
+    written = read_yaml(config)
+    named = CampaignSettings.of(written, config, config.parent).output
+    folder = given.output or named or config.parent / config.stem
+    campaign, settings = campaign_from(written, config.parent)
     campaign.run(folder, settings)
     tables = " ".join(str(folder / name) for name in TABLES.values() if (folder / name).exists())
     on_first_rank(lambda: print(f"Done. Next: bcm train {tables} -o {folder / 'response'}"))

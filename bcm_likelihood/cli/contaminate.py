@@ -1,9 +1,9 @@
 """`bcm contaminate`: give a gravity-only data set the feedback of a simulation."""
 
-from bcm_likelihood.contamination import with_measured_ratio, with_tabulated_ratio
-from bcm_likelihood.data_files import load_data
 from bcm_likelihood.settings.commands import Contaminate
-from emulator_core.files import prepare_output
+from bcm_likelihood.studies.contamination import with_measured_ratio, with_tabulated_ratio
+from bcm_likelihood.surveys.data_files import load_data
+from emulator_core._io.files import prepare_output
 
 
 def main(given: Contaminate) -> None:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from bcm_likelihood.contamination import unaffected
-from bcm_likelihood.data_files import load_data
 from bcm_likelihood.settings.commands import Cut
-from emulator_core.files import prepare_output
+from bcm_likelihood.studies.contamination import unaffected
+from bcm_likelihood.surveys.data_files import load_data
+from emulator_core._io.files import prepare_output
 
 
 def main(given: Cut) -> None:

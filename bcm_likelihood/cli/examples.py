@@ -2,8 +2,8 @@
 
 from bcm_likelihood.settings.commands import Examples
 from emulator_core import InputError
-from emulator_core.archive import shipped, shipped_example
-from emulator_core.files import prepare_output, replacing
+from emulator_core._io.archive import shipped, shipped_example
+from emulator_core._io.files import prepare_output, replacing
 
 _HERE = "\nhere = .\n"
 #: CosmoSIS would read these in a path as a comment, a variable or the end of the line.

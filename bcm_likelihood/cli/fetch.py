@@ -1,8 +1,8 @@
 """`bcm fetch`: install the paper's released networks."""
 
 from bcm_likelihood.settings.commands import Fetch
-from emulator_core.responses.fetching import fetch_bacco
-from emulator_core.responses.loading import bacco_folder, has_bacco
+from emulator_core.baryons.responses.bacco import bacco_folder, has_bacco
+from emulator_core.training.fetching import fetch_bacco
 
 
 def main(given: Fetch) -> None:

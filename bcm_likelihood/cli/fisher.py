@@ -1,4 +1,4 @@
-"""`bcm fisher`: a run's Fisher matrix, by automatic differentiation."""
+"""`bcm fisher`: a run's Fisher matrix."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from bcm_likelihood.runs import read_run
 from bcm_likelihood.settings.commands import Fisher
-from emulator_core.files import prepare_output, replacing
+from emulator_core._io.files import prepare_output, replacing
 
 
 def main(given: Fisher) -> None:

@@ -4,14 +4,15 @@ from pathlib import Path
 
 import yaml
 
-from bcm_likelihood import plots
+from bcm_likelihood.plots import responses as plots
+from bcm_likelihood.plots.figures import save_figure
 from bcm_likelihood.settings.commands import Fit
 from bcm_likelihood.settings.common import PointSettings
 from emulator_core import InputError, cosmology_from, load_response
-from emulator_core.files import prepare_output, replacing
-from emulator_core.optional import require
-from emulator_core.responses.fitting import fit_baryons
-from emulator_core.responses.spectrum_tables import load_ratios
+from emulator_core._io.files import prepare_output, replacing
+from emulator_core._io.optional import require
+from emulator_core.baryons.simulations.spectrum_tables import load_ratios
+from emulator_core.training.fitting import fit_baryons
 
 _LABELS = {"S": "S, worst", "R": "R, 68% of well-measured triangles"}
 
@@ -41,6 +42,6 @@ def main(given: Fit) -> None:
     with replacing(text) as file:
         file.write(content.encode())
     print(content, end="")
-    plots.save_figure(
+    save_figure(
         plots.residuals(fit, f"{Path(given.table).name} with the {source.name} response"), figure
     )

@@ -5,17 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from bcm_likelihood import vector_plots
-from bcm_likelihood.forecast import TARGETS, Constraint, Forecast
-from bcm_likelihood.plots import save_figure
+from bcm_likelihood.plots import vectors as vector_plots
+from bcm_likelihood.plots.figures import save_figure
 from bcm_likelihood.settings import commands
 from bcm_likelihood.settings.survey import ForecastSettings
 from bcm_likelihood.settings.yaml_files import read_yaml
-from bcm_likelihood.survey import Survey
-from emulator_core.arrays import Floats
-from emulator_core.files import prepare_output, replacing
-from emulator_core.optional import require
-from emulator_core.responses.ratios import models_in
+from bcm_likelihood.studies.forecast import TARGETS, Constraint, Forecast
+from bcm_likelihood.surveys.survey import Survey
+from emulator_core._io.files import prepare_output, replacing
+from emulator_core._io.optional import require
+from emulator_core._jax.arrays import Floats
+from emulator_core.baryons.simulations.ratios import models_in
 
 _FIGURES = {
     "baryons": ["baryons marginalised", "baryons known", "baryons ignored", "scale cuts"],

@@ -3,9 +3,9 @@
 from bcm_likelihood.cli.train import save_network
 from bcm_likelihood.settings.commands import Import, ImportedNetwork
 from bcm_likelihood.settings.yaml_files import read_yaml
-from emulator_core.emulator.cosmopower import import_cosmopower
-from emulator_core.files import prepare_output
-from emulator_core.responses.networks import FILES, symbol_of
+from emulator_core._io.files import prepare_output
+from emulator_core.baryons.networks.cosmopower import import_cosmopower
+from emulator_core.baryons.responses.networks import FILES, symbol_of
 
 
 def main(given: Import) -> None:

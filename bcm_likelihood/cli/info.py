@@ -5,12 +5,12 @@ from pathlib import Path
 
 import yaml
 
-from bcm_likelihood.data_files import read_file
 from bcm_likelihood.settings.commands import Info
-from emulator_core.archive import read_archive
+from bcm_likelihood.surveys.data_files import read_file
+from emulator_core._io.archive import read_archive
 from emulator_core.datasets.dataset import data_path
+from emulator_core.datasets.formats.content import container_of
 from emulator_core.datasets.rows import CORRELATIONS
-from emulator_core.datasets.survey_files import container_of
 
 
 def _of_data(path: Path) -> dict[str, object]:

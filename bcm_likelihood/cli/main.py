@@ -14,7 +14,7 @@ from emulator_core.errors import InputError
 if TYPE_CHECKING:
     from pydantic.fields import FieldInfo
 
-    from emulator_core.settings import Settings
+    from emulator_core._io.settings import Settings
 
 
 class Command(NamedTuple):
@@ -47,9 +47,7 @@ COMMANDS = {
         "Give a data set a simulation's baryons.", "commands.Contaminate", "data"
     ),
     "cut": Command("Drop the rows that baryons move.", "commands.Cut", "baryons gravity"),
-    "fisher": Command(
-        "A run's Fisher matrix, by automatic differentiation.", "commands.Fisher", "run"
-    ),
+    "fisher": Command("A run's Fisher matrix.", "commands.Fisher", "run"),
     "nuts": Command("Sample a run with BlackJAX's NUTS.", "commands.Nuts", "run"),
     "plot": Command("Draw a run's data, best fit, baryons and posterior.", "commands.Plot", "run"),
     "forecast": Command(
@@ -85,10 +83,10 @@ def _add_argument(
     kind = _bare(field.annotation)
     origin, items = typing.get_origin(kind), typing.get_args(kind)
     text = " ".join((field.description or "").split())
-    if (not field.is_required() and field.default not in (None, False)) or field.default == 0:
+    if not field.is_required() and field.default is not None and kind is not bool:
         default = field.default if isinstance(field.default, list | tuple) else [field.default]
         words = (f"{x:.3g}" if isinstance(x, float) else str(x) for x in default)
-        text += "" if kind is bool else f" ({' '.join(words)})"
+        text += f" ({' '.join(words)})"
     options: dict[str, typing.Any] = {"help": text.replace("%", "%%"), "default": argparse.SUPPRESS}
     if kind is bool:
         options["action"] = (
@@ -134,11 +132,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     module = f"{name}_" if keyword.iskeyword(name) else name.replace(" ", "_")
     try:
         given = _settings(name).of(arguments)
-        run = importlib.import_module(f"bcm_likelihood.cli.{module}").main
-        if name in ("campaign", "measure sky", "measure galaxies"):
-            run(**dict(given))
-        else:
-            run(given)
+        importlib.import_module(f"bcm_likelihood.cli.{module}").main(given)
     except (InputError, ModuleNotFoundError, OSError) as error:
         print(f"bcm {name}: {error}", file=sys.stderr)
         return 1

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from bcm_likelihood.box_settings import estimator_from, painting_options
+from bcm_likelihood.measuring.box import estimator_from, painting_options
 from bcm_likelihood.settings.box import MeasureBox, SnapshotOptions
 from emulator_core import InputError
-from emulator_core.archive import map_array
-from emulator_core.files import prepare_output, replacing
+from emulator_core._io.archive import map_array
+from emulator_core._io.files import prepare_output, replacing
 from measurement import BispectrumEstimator, BoxSpectra, Painting, open_particles
 from measurement.box.meshes import contrast_scale
 from measurement.box.particles import REDSHIFT_MARGIN

@@ -1,20 +1,21 @@
 """`bcm measure sky`: a data set from HEALPix maps."""
 
 from dataclasses import replace
-from pathlib import Path
 
+from bcm_likelihood.measuring.sky.data_set import measure_sky
+from bcm_likelihood.settings.commands import Measure
 from bcm_likelihood.settings.sky import SkySettings
 from bcm_likelihood.settings.yaml_files import read_yaml
-from bcm_likelihood.sky.data_set import measure_sky
-from emulator_core.files import prepare_output
+from emulator_core._io.files import prepare_output
 from measurement.jobs import on_first_rank
 from measurement.ranks import share_cores
 
 
-def main(config: Path, output: Path, force: bool) -> None:
+def main(given: Measure) -> None:
     """Write the data set. Each mock's result is kept in a folder beside it, to resume from."""
     share_cores()
-    on_first_rank(lambda: prepare_output(output, force=force))
+    config, output = given.config, given.output
+    on_first_rank(lambda: prepare_output(output, force=given.force))
     settings = SkySettings.of(read_yaml(config), config, config.parent)
     data = measure_sky(settings, output.with_name(f"{output.stem}_mocks"))
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from bcm_likelihood.settings.commands import Mock
 from bcm_likelihood.settings.survey import SurveySettings
 from bcm_likelihood.settings.yaml_files import read_yaml
-from bcm_likelihood.survey import Survey
-from emulator_core.files import prepare_output
+from bcm_likelihood.surveys.survey import Survey
+from emulator_core._io.files import prepare_output
 
 
 def main(given: Mock) -> None:

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from bcm_likelihood import nuts
-from bcm_likelihood.chains import CHAIN_FILES, as_chain, save_chain
+from bcm_likelihood.inference import nuts
+from bcm_likelihood.inference.chains import CHAIN_FILES, as_chain, save_chain
 from bcm_likelihood.runs import chain_of, read_run
 from bcm_likelihood.settings.commands import Nuts
 from emulator_core import InputError
-from emulator_core.files import prepare_output
+from emulator_core._io.files import prepare_output
 
 _CONVERGED, _LONGEST_WARM_UP = 1.05, 500
 

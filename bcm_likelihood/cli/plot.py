@@ -4,18 +4,17 @@ from pathlib import Path
 
 import numpy as np
 
-from bcm_likelihood import vector_plots
-from bcm_likelihood.chains import load_chain, parameter_names
-from bcm_likelihood.plots import save_figure
-from bcm_likelihood.posterior import Posterior
+from bcm_likelihood.inference.chains import load_chain, parameter_names
+from bcm_likelihood.inference.posterior import Posterior
+from bcm_likelihood.plots import vectors as vector_plots
+from bcm_likelihood.plots.figures import save_figure
 from bcm_likelihood.runs import chain_of, read_run
 from bcm_likelihood.settings.commands import Plot
 from emulator_core import InputError, OutOfRangeError
-from emulator_core.arrays import Floats
-from emulator_core.baryons.parameters import PAPER_BARYON_BOX
+from emulator_core._io.files import prepare_output
+from emulator_core._io.optional import require
+from emulator_core._jax.arrays import Floats
 from emulator_core.errors import refuse_unknown
-from emulator_core.files import prepare_output
-from emulator_core.optional import require
 
 
 def _across_prior(posterior: Posterior, best: Floats, name: str) -> dict[float, Floats]:
@@ -62,7 +61,6 @@ def main(given: Plot) -> None:
     if baryons is not None:
         gravity = np.asarray(likelihood.model.predict(cosmo, None, systematics).vector)
         save_figure(vector_plots.baryon_ratios(data, vector, gravity), paths["baryons"])
-        if varied := {
-            x: _across_prior(posterior, best, x) for x in PAPER_BARYON_BOX if x in posterior.priors
-        }:
+        names = [x for x in likelihood.model.response.baryon_names if x in posterior.priors]
+        if varied := {name: _across_prior(posterior, best, name) for name in names}:
             save_figure(vector_plots.parameter_ratios(data, gravity, varied), paths["parameters"])

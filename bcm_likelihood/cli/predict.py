@@ -5,11 +5,11 @@ import numpy as np
 from bcm_likelihood.settings.commands import Predict
 from bcm_likelihood.settings.survey import SurveySettings
 from bcm_likelihood.settings.yaml_files import read_yaml
-from bcm_likelihood.survey import Survey
-from emulator_core.datasets import sacc_files
-from emulator_core.datasets.prediction_files import prediction_text
-from emulator_core.datasets.survey_files import Measurement
-from emulator_core.files import prepare_output, replacing
+from bcm_likelihood.surveys.survey import Survey
+from emulator_core._io.files import prepare_output, replacing
+from emulator_core.datasets.formats import sacc_files
+from emulator_core.datasets.formats.content import FileContent
+from emulator_core.datasets.formats.prediction_files import prediction_text
 
 
 def main(given: Predict) -> None:
@@ -20,7 +20,7 @@ def main(given: Predict) -> None:
     survey = Survey.from_settings(SurveySettings.of(read_yaml(config), config, config.parent))
     model = survey.model()
     prediction = model.predict(*survey.point)
-    content = Measurement(
+    content = FileContent(
         survey.rows,
         np.asarray(prediction.vector),
         nz=(survey.sources.z, survey.sources.nz),
@@ -30,7 +30,7 @@ def main(given: Predict) -> None:
     if output is None:
         print(prediction_text(content), end="")
     elif sacc_files.is_named_sacc(output):
-        sacc_files.write_measurement(output, content)
+        sacc_files.write_content(output, content)
     else:
         with replacing(output) as file:
             if output.suffix.lower() == ".npy":

@@ -2,8 +2,8 @@
 
 from bcm_likelihood.cli.train import save_network
 from bcm_likelihood.settings.commands import Retrain
-from emulator_core.files import prepare_output
-from emulator_core.recipes import halo_training, linear_training
+from emulator_core._io.files import prepare_output
+from emulator_core.training import halo_training, linear_training
 
 
 def main(given: Retrain) -> None:

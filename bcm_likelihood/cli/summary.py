@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from bcm_likelihood.chains import load_chain, parameter_names
-from bcm_likelihood.plots import save_figure
+from bcm_likelihood.inference.chains import load_chain, parameter_names
+from bcm_likelihood.plots.figures import save_figure
+from bcm_likelihood.plots.vectors import corner
 from bcm_likelihood.settings.commands import Summary
-from bcm_likelihood.vector_plots import corner
-from emulator_core.files import prepare_output
+from emulator_core._io.files import prepare_output
 
 
 def main(given: Summary) -> None:

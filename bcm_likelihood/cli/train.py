@@ -5,18 +5,20 @@ from pathlib import Path
 
 import numpy as np
 
-from bcm_likelihood import emulation, plots
+from bcm_likelihood.inference import emulator_training
+from bcm_likelihood.plots import responses as plots
+from bcm_likelihood.plots.figures import save_figure
 from bcm_likelihood.runs import read_run
 from bcm_likelihood.settings.commands import Train
 from emulator_core import InputError
-from emulator_core.emulator.network import Network
-from emulator_core.emulator.samples import Samples
-from emulator_core.emulator.training import Recipe
-from emulator_core.files import prepare_output
-from emulator_core.optional import require
-from emulator_core.responses import learning
-from emulator_core.responses.networks import FILES
-from emulator_core.responses.shapes import covered_shapes
+from emulator_core._io.files import prepare_output
+from emulator_core._io.optional import require
+from emulator_core.baryons.networks.samples import Samples
+from emulator_core.baryons.responses.networks import FILES
+from emulator_core.baryons.responses.shapes import covered_shapes
+from emulator_core.networks.network import Network
+from emulator_core.networks.trainer import Recipe
+from emulator_core.training import learning
 
 
 def save_network(network: Network, path: Path, command: str) -> None:
@@ -31,7 +33,7 @@ def _emulate(given: Train, recipe: Recipe) -> None:
     require("optax", "train")
     path = prepare_output(given.output, force=given.force)
     posterior = read_run(given.tables[0], emulator=None)
-    emulator = emulation.train_emulator(posterior, recipe, given.nodes, given.folds)
+    emulator = emulator_training.train_emulator(posterior, recipe, given.nodes, given.folds)
     emulator.save(path)
     print(f"Wrote {path}; use it with 'emulator: {path}'. Held out, over the prior:")
     print(*(f"  {name}: {x}" for name, x in emulator.network.accuracy.items()), sep="\n")
@@ -39,7 +41,7 @@ def _emulate(given: Train, recipe: Recipe) -> None:
 
 def main(given: Train) -> None:
     """Write a network and two plots for each table, or the emulator of a run's data vector."""
-    default = emulation.RECIPE if given.is_run else learning.DEFAULT_RECIPE
+    default = emulator_training.RECIPE if given.is_run else learning.DEFAULT_RECIPE
     hidden = tuple(given.hidden or default.hidden)
     recipe = replace(default, hidden=hidden, steps=given.steps or default.steps)
     if given.is_run:
@@ -69,5 +71,5 @@ def main(given: Train) -> None:
         network = replace(network, provenance={"nodes": counts, **shapes, **network.provenance})
         save_network(network, path, "bcm train")
         accuracy = plots.accuracy(testing, learning.errors(network, testing))
-        plots.save_figure(accuracy, path.with_name(f"{path.stem}_accuracy.png"))
-        plots.save_figure(plots.dependence(network), path.with_name(f"{path.stem}_dependence.png"))
+        save_figure(accuracy, path.with_name(f"{path.stem}_accuracy.png"))
+        save_figure(plots.dependence(network), path.with_name(f"{path.stem}_dependence.png"))

@@ -1,6 +1,6 @@
 """Cobaya components. `cobaya-doc` prints the options of each, with their defaults."""
 
-from emulator_core.optional import require
+from emulator_core._io.optional import require
 
 require("cobaya", "cobaya")
 

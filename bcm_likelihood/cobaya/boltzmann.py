@@ -2,19 +2,21 @@
 
 Cobaya has one provider for each product. `Feedback` provides P(k) to everybody else, so our own
 requests go past it: we require ``sigma8_z``, which identifies the Boltzmann code and puts it
-first, and hand that code the rest ourselves. This reads ``Provider.requirement_providers``, which
-is why the version of Cobaya is bounded.
+first, and hand that code the rest ourselves.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from copy import deepcopy
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from cobaya.theory import Provider
+from cobaya.typing import InfoDict
 from scipy.interpolate import CubicSpline
 
+from bcm_likelihood.cobaya import host
 from emulator_core import InputError
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
 
 REQUIREMENT = {"sigma8_z": {"z": [0.0]}}
 #: CAMB's and CLASS's names, in lower case, for the parameters of HMcode's own feedback.
@@ -51,17 +53,13 @@ class Boltzmann:
         inputs: The code's own name for each of the run's parameters that it takes.
     """
 
-    def __init__(self, provider: Any, requests: Iterable[Mapping[str, Any]]) -> None:
-        self.code, self._provider = provider.requirement_providers["sigma8_z"], provider
+    def __init__(self, provider: Provider, requests: Iterable[InfoDict]) -> None:
+        self.code, self._provider = host.providers(provider)["sigma8_z"], provider
         self._is_camb = hasattr(self.code, "get_CAMBdata")
         # CAMB moves some extra arguments elsewhere, so they are read from the model's input.
         stated = provider.model.info()["theory"][self.code.get_name()]
-        self.extra: dict[str, Any] = stated.get("extra_args") or {}
-        helpers = [
-            x for x in provider.model.components if getattr(x, "cobaya_camb", 0) is self.code
-        ]
-        names = [name for part in (self.code, *helpers) for name in part.input_params]
-        self.inputs = {name: self.code.translate_param(name) for name in names}
+        self.extra: InfoDict = stated.get("extra_args") or {}
+        self.inputs = {x: self.code.translate_param(x) for x in host.input_names(self.code)}
         for name, value in (dict.fromkeys(self.inputs.values(), "") | self.extra).items():
             name, value = name.lower(), str(value).lower()
             is_on = name in _HMCODE_FEEDBACK or (name in _NONLINEAR_MODEL and "feedback" in value)
@@ -75,7 +73,7 @@ class Boltzmann:
 
     def refuse_unused_nonlinear_model(self) -> None:
         """Raise if the code's nonlinear spectrum has been chosen, and no likelihood takes it."""
-        if _NONLINEAR_PRODUCTS & self._provider.requirement_providers.keys():
+        if _NONLINEAR_PRODUCTS & host.providers(self._provider).keys():
             return
         for name in _NONLINEAR_MODEL & self.extra.keys():
             if str(self.extra[name]).lower() not in _LIKE_OURS:
@@ -106,7 +104,7 @@ class Boltzmann:
             matter = baryons + neutrinos + results.get_Omega("cdm")
             w = results.get_dark_energy_rho_w(1 / (1 + z))[1]
             return Contents(float(matter), baryons, neutrinos, n_s, w)
-        table, derived = self.code.get_CLASS_background(), self.code.current_state["derived_extra"]
+        table, derived = self.code.get_CLASS_background(), host.derived_by_class(self.code)
         none = np.zeros_like(table["z"])
         constant, fluid, field = (table.get(f"(.)rho_{x}", none) for x in ("lambda", "fld", "scf"))
         pressure = -constant + fluid * table.get("(.)w_fld", none) + table.get("(.)p_scf", none)

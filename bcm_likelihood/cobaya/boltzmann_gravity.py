@@ -2,20 +2,20 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
+from cobaya.theory import Provider
 from scipy.interpolate import CubicSpline
 
 from bcm_likelihood.cobaya.boltzmann import REQUIREMENT, Boltzmann
 from bcm_likelihood.cobaya.gravity import GravityBase
-from bcm_likelihood.priors import Values, limited_quantities
+from bcm_likelihood.inference.priors import Values, limited_quantities
 from bcm_likelihood.settings.cobaya import BoltzmannOptions
 from emulator_core import Cosmology, InputError, LinearTable, OutOfRangeError, cosmology_from
-from emulator_core.checks import Limit
+from emulator_core._jax.checks import Limit
 from emulator_core.cosmology.grids import Z_MAX
 from emulator_core.cosmology.host import dark_energy_of, refuse_other_expansion
-from emulator_core.cosmology.linear import parameter_limits
 from emulator_core.cosmology.parameters import NEUTRINO_MASS_PER_DENSITY
 
 _BACKGROUND = ("comoving_radial_distance", "angular_diameter_distance", "Hubble")
@@ -74,7 +74,7 @@ class BoltzmannGravity(GravityBase[BoltzmannOptions]):
     _options = BoltzmannOptions
     _own: ClassVar[Mapping[str, object]] = {"speed": 400}
 
-    def get_requirements(self) -> dict[str, Any]:
+    def get_requirements(self) -> Mapping[str, object]:
         """See `Boltzmann`."""
         return REQUIREMENT
 
@@ -82,7 +82,7 @@ class BoltzmannGravity(GravityBase[BoltzmannOptions]):
         """The derived parameters."""
         return ["S8", "sigma8_cold"]
 
-    def initialize_with_provider(self, provider: Any) -> None:
+    def initialize_with_provider(self, provider: Provider) -> None:
         """Ask for the linear spectrum as far as the lenses reach."""
         super().initialize_with_provider(provider)
         needed = [model.z_max for model in self._models.values()] + [self.settings.z_max or 0]
@@ -94,7 +94,7 @@ class BoltzmannGravity(GravityBase[BoltzmannOptions]):
             self._link = Boltzmann(provider, [request])
             self._link.refuse_unused_nonlinear_model()
         self._link.request_contents()
-        self.check_cosmological_prior(parameter_limits(tabulated=True))
+        self.check_cosmological_prior(self.limits(tabulated=True))
         named = dict.fromkeys([*self._link.inputs.values(), *self._link.extra], 1.0)
         if unknown := [x for x in ("h", "Omega_b", "Omega_m") if x not in _from_inputs(named)]:
             self.log.warning(

@@ -2,16 +2,22 @@
 
 import math
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import numpy as np
 from cobaya.log import LoggedError
 from cobaya.theory import Theory
 
 from bcm_likelihood.cobaya.options import HasSettings, Options
-from bcm_likelihood.priors import SIGMAS, Rejections, Values, corners, too_wide, truncation
+from bcm_likelihood.inference.priors import (
+    SIGMAS,
+    Rejections,
+    Values,
+    corners,
+    too_wide,
+    truncation,
+)
 from emulator_core import InputError, OutOfRangeError
-from emulator_core.checks import Limit
+from emulator_core._jax.checks import Limit
 from measurement.ranks import share_cores
 
 
@@ -24,11 +30,13 @@ class Component(HasSettings[Options], Theory):
         self.read_settings()
         self._rejections = Rejections(lambda text: self.log.warning("%s", text))
 
-    def compute(self, state: dict[str, Any], want_derived: bool, values: Values) -> None:
+    def compute(self, state: dict[str, object], want_derived: bool, values: Values) -> None:
         """Fill ``state`` for the parameters ``values``."""
         raise NotImplementedError
 
-    def calculate(self, state: dict[str, Any], want_derived: bool = True, **values: Any) -> bool:
+    def calculate(
+        self, state: dict[str, object], want_derived: bool = True, **values: float
+    ) -> bool:
         """Run `compute`. Left alone, Cobaya would score any exception as -inf."""
         try:
             self.compute(state, want_derived, values)

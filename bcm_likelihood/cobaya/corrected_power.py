@@ -1,14 +1,16 @@
 """Handing a Boltzmann code's P(k) on to other likelihoods, with baryons."""
 
 from copy import deepcopy
-from typing import Any
 
 import numpy as np
 from cobaya.theories.cosmo import BoltzmannBase
+from cobaya.theory import Provider
+from cobaya.typing import InfoDict
 
 from bcm_likelihood.cobaya.boltzmann import Boltzmann
 from emulator_core import Baryons, Cosmology, InputError
-from emulator_core.responses.base import Response
+from emulator_core._jax.arrays import Floats
+from emulator_core.baryons.responses.base import Response
 
 PRODUCTS = ("Pk_grid", "Pk_interpolator", "Pk_grid_gravity_only")
 TOTAL = ("delta_tot", "delta_tot")
@@ -21,10 +23,10 @@ class CorrectedPower:
 
     def __init__(self, response: Response, *, hold: bool) -> None:
         self._response, self._hold = response, hold
-        self.requests: list[dict[str, Any]] = []
+        self.requests: list[InfoDict] = []
         self._corrected: set[tuple[str, ...]] = set()
 
-    def request(self, product: str, options: dict[str, Any]) -> None:
+    def request(self, product: str, options: InfoDict) -> None:
         """Take note of one request, in Cobaya's units."""
         self.requests.append({"Pk_grid": deepcopy(options)})
         if product == "Pk_grid_gravity_only" or not np.any(options.get("nonlinear", True)):
@@ -39,15 +41,19 @@ class CorrectedPower:
         if last > limit.high and not self._hold:
             raise InputError(f"P(k) is asked for where {limit.complaint(last)}; see beyond_range")
 
-    def connect(self, provider: Any) -> None:
+    def connect(self, provider: Provider) -> None:
         """Pass the requests on."""
         self._code = Boltzmann(provider, self.requests).code
 
-    def gravity_only(self, var_pair: tuple[str, ...], nonlinear: bool) -> Any:
+    def gravity_only(
+        self, var_pair: tuple[str, ...], nonlinear: bool
+    ) -> tuple[Floats, Floats, Floats]:
         """The Boltzmann code's own (k, z, P[z, k])."""
         return self._code.get_Pk_grid(var_pair=var_pair, nonlinear=nonlinear)
 
-    def grids(self, cosmo: Cosmology, baryons: Baryons) -> dict[tuple[str, ...], Any]:
+    def grids(
+        self, cosmo: Cosmology, baryons: Baryons
+    ) -> dict[tuple[str, ...], tuple[Floats, Floats, Floats]]:
         """The corrected (k, z, P[z, k]) of each pair of variables."""
         grids, ratio = {}, None
         for pair in self._corrected:

@@ -1,16 +1,19 @@
 """The fast step: baryons applied to the gravity-only spectra."""
 
-import sys
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from collections.abc import Iterable, Mapping
+from typing import ClassVar
 
 from cobaya.log import LoggedError
+from cobaya.theories.cosmo import PowerSpectrumInterpolator
+from cobaya.theory import Provider
+from cobaya.typing import InfoDict
 
+from bcm_likelihood.cobaya import host
 from bcm_likelihood.cobaya.boltzmann import REQUIREMENT
 from bcm_likelihood.cobaya.component import Component
 from bcm_likelihood.cobaya.corrected_power import PRODUCTS, TOTAL, CorrectedPower, interpolator
 from bcm_likelihood.cobaya.gravity import EITHER
-from bcm_likelihood.priors import Values
+from bcm_likelihood.inference.priors import Values
 from bcm_likelihood.settings.cobaya import FeedbackOptions
 from emulator_core import (
     Baryons,
@@ -20,45 +23,34 @@ from emulator_core import (
     Systematics,
     load_response,
 )
-from emulator_core.baryons.parameters import FIDUCIAL, PAPER_BARYON_BOX
-from emulator_core.lensing.emulated import lensing_model
+from emulator_core._jax.arrays import Floats
+from emulator_core.baryons.parameters import BARYONIFICATION
+from emulator_core.baryons.responses.bacco import has_bacco
+from emulator_core.lensing.base import Model
 from emulator_core.lensing.prediction import Prediction
-from emulator_core.responses.base import Response
-from emulator_core.responses.fetching import fetch_bacco
-from emulator_core.responses.loading import has_bacco
+from emulator_core.lensing.vector_emulator import lensing_model
+from emulator_core.options import ResponseOptions
+from emulator_core.parameters import Parameter
+from emulator_core.training.fetching import fetch_bacco
 from measurement.ranks import share_cores
 
-#: The scatter of the chains' starts, the first proposal, and the label of each parameter.
-_SAMPLING = {
-    "log_mc": (0.02, 0.1, r"\log_{10} M_\mathrm{c}"),
-    "log_m1": (0.02, 0.3, r"\log_{10} M_1"),
-    "log_beta": (0.01, 0.1, r"\log_{10} \beta"),
-    "log_eta": (0.01, 0.05, r"\log_{10} \eta"),
-    "log_theta_inn": (0.01, 0.1, r"\log_{10} \theta_\mathrm{inn}"),
-}
 
-
-def default_parameters(response: Response | None) -> dict[str, object]:
-    """The priors of the paper's Table 2, cut to the response's range. Chains start near Table 4."""
-    bounds = PAPER_BARYON_BOX if response is None else response.bounds
-    parameters: dict[str, object] = {}
-    for name, (scatter, proposal, latex) in _SAMPLING.items():
-        if name not in bounds:
+def default_parameters(parameters: Iterable[Parameter]) -> dict[str, object]:
+    """Cobaya's ``params`` for those that declare a prior. Chains start near a typical value."""
+    found: dict[str, object] = {}
+    for parameter in parameters:
+        if parameter.prior is None:
             continue
-        if bounds[name][0] == bounds[name][1]:
-            parameters[name] = bounds[name][0]
-            continue
-        low = max(bounds[name][0], PAPER_BARYON_BOX[name][0])
-        high = min(bounds[name][1], PAPER_BARYON_BOX[name][1])
-        start = getattr(FIDUCIAL, name)
-        start = start if low < start < high else (low + high) / 2
-        parameters[name] = {
+        low, high = parameter.prior
+        proposal = parameter.proposal or (high - low) / 50
+        sampled = {
             "prior": {"min": low, "max": high},
-            "ref": {"dist": "norm", "loc": start, "scale": scatter},
+            "ref": {"dist": "norm", "loc": parameter.typical(), "scale": proposal / 10},
             "proposal": proposal,
-            "latex": latex,
+            "latex": parameter.latex,
         }
-    return parameters
+        found[parameter.name] = low if low == high else sampled
+    return found
 
 
 class Feedback(Component[FeedbackOptions]):
@@ -68,51 +60,49 @@ class Feedback(Component[FeedbackOptions]):
     _own: ClassVar[Mapping[str, object]] = {
         "speed": 1000,
         "provides": ["Pk_grid", "Pk_interpolator"],
-        "params": default_parameters(None),
+        "params": default_parameters(BARYONIFICATION),
     }
 
     @classmethod
-    def get_modified_defaults(cls, defaults: dict[str, Any], input_options: Any = None) -> Any:
+    def get_modified_defaults(
+        cls, defaults: InfoDict, input_options: InfoDict | None = None
+    ) -> InfoDict:
         """Fit the default priors to the response, leaving out what it does not depend on."""
         share_cores()  # Loading a response starts JAX.
         try:
             source = load_response((input_options or {}).get("response", defaults["response"]))
         except InputError:
             return defaults  # `initialize` reports it.
-        return defaults | {"params": default_parameters(source)}
+        return defaults | {"params": default_parameters(source.parameters)}
 
     @classmethod
-    def is_installed(cls, **_: Any) -> bool:
+    def is_installed(cls, **_: object) -> bool:
         """For `cobaya-install`: whether the paper's networks are there, or are not asked for."""
-        # Cobaya passes no options here, so they are read from its installer's own variables.
-        caller = sys._getframe(1).f_locals
-        if caller.get("kind") == "theory" and "bacco" not in str(caller["info"].get("response")):
-            return True
-        return has_bacco()
+        return "bacco" not in host.response_being_installed() or has_bacco()
 
     @classmethod
-    def install(cls, no_progress_bars: bool = False, **_: Any) -> bool:
+    def install(cls, no_progress_bars: bool = False, **_: object) -> bool:
         """For `cobaya-install`: the same as `bcm fetch bacco`."""
         fetch_bacco(progress=not no_progress_bars)
         return True
 
     def get_can_support_params(self) -> list[str]:
-        """The slopes in a."""
-        return [f"{name}_slope" for name in self.source.baryon_names]
+        """The response's, such as the slopes in a."""
+        return [parameter.name for parameter in self.source.parameters]
 
     def initialize(self) -> None:
         """Load the response."""
         super().initialize()
-        self._models: dict[str, LensingModel] = {}
+        self._models: dict[str, Model] = {}
         with self.setting_up():
             self.source = load_response(self.settings.response)
             self._power = CorrectedPower(self.source, hold=self.settings.hold)
 
-    def get_requirements(self) -> dict[str, Any]:
+    def get_requirements(self) -> dict[str, object]:
         """The cosmology."""
         return {EITHER: None, "cosmology": None}
 
-    def must_provide(self, **requirements: Any) -> Any:
+    def must_provide(self, **requirements: InfoDict) -> InfoDict:
         """Build a model for each of ``lensing_statistics: {name: arguments of LensingModel}``."""
         super().must_provide(**requirements)
         with self.setting_up():
@@ -125,15 +115,14 @@ class Feedback(Component[FeedbackOptions]):
             for product in requirements.keys() & set(PRODUCTS):
                 self._power.request(product, requirements[product])
         self._models |= models
-        return ({"gravity_stage": models} if models else {}) | (
-            REQUIREMENT if self._power.requests else {}
-        )
+        stages = {"gravity_stage": models} if models else {}
+        return stages | (REQUIREMENT if self._power.requests else {})
 
-    def initialize_with_provider(self, provider: Any) -> None:
+    def initialize_with_provider(self, provider: Provider) -> None:
         """Check the priors against the response's range."""
         super().initialize_with_provider(provider)
         with self.setting_up():
-            if self not in provider.requirement_providers.values():
+            if self not in host.providers(provider).values():
                 raise InputError(
                     "No likelihood uses Feedback, so its parameters would have no effect. With "
                     "'baryons: false', leave it out."
@@ -142,13 +131,13 @@ class Feedback(Component[FeedbackOptions]):
                 self._power.connect(provider)
         self.log.info("Baryonic response: %s", self.source.name)
         self.check_prior(self.input_params, self.source.limits)
-        gravity = provider.requirement_providers["cosmology"]
+        gravity = host.providers(provider)["cosmology"]
         gravity.provider = provider  # Cobaya may reach it only after this component.
         gravity.check_cosmological_prior(self.source.limits)
 
-    def compute(self, state: dict[str, Any], want_derived: bool, values: Values) -> None:
+    def compute(self, state: dict[str, object], want_derived: bool, values: Values) -> None:
         """Evaluate each model's second stage."""
-        state["baryons"] = baryons = Baryons(**FIDUCIAL.numbers() | dict(values))
+        state["baryons"] = baryons = Baryons(values)
         if not self._models:
             # A point must be rejected here, before another likelihood meets the error.
             self.source.check(self.source.redshifts.low, self.provider.get_cosmology(), baryons)
@@ -156,9 +145,10 @@ class Feedback(Component[FeedbackOptions]):
         state["stages"] = {
             name: model.correct(self.provider.get_gravity_stage(name), baryons)
             for name, model in self._models.items()
+            if isinstance(model, LensingModel)
         }
 
-    def get_lensing_model(self, name: str) -> LensingModel:
+    def get_lensing_model(self, name: str) -> Model:
         """The model that was requested as ``name``; its ``rows`` say what each value is."""
         return self._models[name]
 
@@ -166,15 +156,25 @@ class Feedback(Component[FeedbackOptions]):
         self, name: str, systematics: Systematics | None = None
     ) -> Prediction:
         """The prediction that was requested as ``name``."""
-        return self._models[name].project(self.current_state["stages"][name], systematics)
+        model, state = self._models[name], self.current_state
+        if isinstance(model, LensingModel):
+            return model.project(state["stages"][name], systematics)
+        return model.predict(self.provider.get_cosmology(), state["baryons"], systematics)
 
     def get_matter_spectra(self) -> MatterSpectra:
         """P and B of the current point, in h-units; its ``response`` gives S and R."""
+        cosmo, baryons = self.provider.get_cosmology(), self.current_state["baryons"]
+        gravity = {model.options.gravity for model in self._models.values()}
+        if len(gravity) > 1:
+            raise LoggedError(self.log, "matter_spectra is ambiguous between %s", sorted(gravity))
+        options = self.settings.part(ResponseOptions) | {"response": self.source}
         return MatterSpectra(
-            self.provider.get_cosmology(), self.current_state["baryons"], self.source
+            cosmo, baryons, **options | ({"gravity": gravity.pop()} if gravity else {})
         )
 
-    def get_Pk_grid(self, var_pair: tuple[str, ...] = TOTAL, nonlinear: bool = True) -> Any:
+    def get_Pk_grid(
+        self, var_pair: tuple[str, ...] = TOTAL, nonlinear: bool = True
+    ) -> tuple[Floats, Floats, Floats]:
         """As the Boltzmann code's, times S if ``nonlinear``."""
         if not nonlinear:
             return self._power.gravity_only(var_pair, nonlinear=False)
@@ -182,12 +182,14 @@ class Feedback(Component[FeedbackOptions]):
             raise LoggedError(self.log, "The nonlinear spectrum of %s was not requested", var_pair)
         return self.current_state["grids"][tuple(sorted(var_pair))]
 
-    def get_Pk_interpolator(self, *arguments: Any, **options: Any) -> Any:
+    def get_Pk_interpolator(
+        self, *arguments: object, **options: object
+    ) -> PowerSpectrumInterpolator:
         """As the Boltzmann code's, through `get_Pk_grid`."""
         return interpolator(self, *arguments, **options)
 
     def get_Pk_grid_gravity_only(
         self, var_pair: tuple[str, ...] = TOTAL, nonlinear: bool = True
-    ) -> Any:
+    ) -> tuple[Floats, Floats, Floats]:
         """The Boltzmann code's own grid."""
         return self._power.gravity_only(var_pair, nonlinear)

@@ -1,15 +1,18 @@
-"""The slow step: a cosmology, and Halofit and BiHalofit on the nodes of each survey."""
+"""The slow step: a cosmology, and the gravity-only P and B on the nodes of each survey."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
+
+from cobaya.theory import Provider
+from cobaya.typing import InfoDict
 
 from bcm_likelihood.cobaya.component import Component
 from bcm_likelihood.cobaya.options import Options
-from bcm_likelihood.priors import Values, limited_quantities
+from bcm_likelihood.inference.priors import Values, limited_quantities
 from bcm_likelihood.settings.cobaya import GravityOptions
 from emulator_core import Cosmology, LensingModel, MatterSpectra
-from emulator_core.checks import Limit
-from emulator_core.cosmology.amplitude import AMPLITUDES, check_names, cosmology_from
+from emulator_core._jax.checks import Limit
+from emulator_core.cosmology.amplitude import AMPLITUDES, COSMOLOGICAL, check_names, cosmology_from
 from emulator_core.cosmology.linear import parameter_limits
 from emulator_core.lensing.model import Stage
 
@@ -30,10 +33,16 @@ class GravityBase(Component[Options]):
         """Beside what the getters give."""
         return [EITHER]
 
-    def must_provide(self, **requirements: Any) -> Any:
+    def must_provide(self, **requirements: InfoDict) -> InfoDict:
         """Take note of the models in ``gravity_stage: {name: model}``."""
         super().must_provide(**requirements)
-        self._models |= requirements.get("gravity_stage") or {}
+        for name, model in (requirements.get("gravity_stage") or {}).items():
+            if isinstance(model, LensingModel):  # An emulator has no steps.
+                self._models[name] = model
+
+    def limits(self, *, tabulated: bool) -> tuple[Limit, ...]:
+        """The range of the linear spectrum and of each model of gravity."""
+        return sum((x.limits for x in self._models.values()), parameter_limits(tabulated=tabulated))
 
     def cosmology(self, values: Values) -> Cosmology:
         """The cosmology of the current point."""
@@ -43,7 +52,7 @@ class GravityBase(Component[Options]):
         """`check_prior` for limits on a `Cosmology`'s parameters."""
         raise NotImplementedError
 
-    def compute(self, state: dict[str, Any], want_derived: bool, values: Values) -> None:
+    def compute(self, state: dict[str, object], want_derived: bool, values: Values) -> None:
         """Evaluate each model's first stage."""
         state["cosmology"] = cosmo = self.cosmology(values)
         state["stages"] = {name: model.gravity(cosmo) for name, model in self._models.items()}
@@ -72,7 +81,7 @@ class Gravity(GravityBase[GravityOptions]):
 
     def get_can_support_params(self) -> list[str]:
         """The inputs."""
-        return [*Cosmology.names(), *AMPLITUDES[1:]]
+        return list(COSMOLOGICAL)
 
     def get_can_provide_params(self) -> list[str]:
         """The derived parameters."""
@@ -83,10 +92,10 @@ class Gravity(GravityBase[GravityOptions]):
         with self.setting_up():
             check_names(self.input_params)
 
-    def initialize_with_provider(self, provider: Any) -> None:
+    def initialize_with_provider(self, provider: Provider) -> None:
         """Check the prior."""
         super().initialize_with_provider(provider)
-        self.check_cosmological_prior(parameter_limits(tabulated=False))
+        self.check_cosmological_prior(self.limits(tabulated=False))
 
     def cosmology(self, values: Values) -> Cosmology:
         """The cosmology of ``values``."""

@@ -9,14 +9,16 @@ import yaml
 from cobaya import mpi
 from cobaya.collection import SampleCollection
 from cobaya.log import LoggedError
+from cobaya.output import Output
 from cobaya.sampler import Sampler
+from cobaya.typing import InfoDict
 from threadpoolctl import threadpool_limits
 
 from bcm_likelihood.cobaya.options import HasSettings
 from bcm_likelihood.settings.cobaya import NautilusOptions
-from emulator_core.arrays import Floats
-from emulator_core.files import replacing, replacing_path
-from emulator_core.optional import require
+from emulator_core._io.files import replacing, replacing_path
+from emulator_core._io.optional import require
+from emulator_core._jax.arrays import Floats
 
 _STATE, _EVIDENCE = ".nautilus.hdf5", ".logZ"
 _SECONDS_BETWEEN_SAVES = 10.0
@@ -39,12 +41,12 @@ class Nautilus(HasSettings[NautilusOptions], Sampler):
             raise LoggedError(self.log, "nautilus needs at least two sampled parameters")
         self._priors, self._likes = len(list(self.model.prior)), len(self.model.likelihood)
         self._width = self._priors + self._likes + len(self.model.parameterization.derived_params())
-        self._products: dict[str, Any] = {}
+        self._products: dict[str, object] = {}
 
     @classmethod
     def output_files_regexps(
-        cls, output: Any, info: Any = None, minimal: bool = False
-    ) -> list[Any]:
+        cls, output: Output, info: InfoDict | None = None, minimal: bool = False
+    ) -> list[tuple[re.Pattern[str], str | None]]:
         """The files that ``force`` deletes and ``resume`` looks for."""
         own = re.compile(output.prefix_regexp_str + r"(nautilus\.hdf5|logZ)$")
         return [(own, None), (output.collection_regexp(name=None), None)]
@@ -140,10 +142,10 @@ class Nautilus(HasSettings[NautilusOptions], Sampler):
                 file.write(yaml.safe_dump(evidence).encode())
         self._products |= evidence | {"sample": chain}
 
-    def samples(self, **_: Any) -> Any:
+    def samples(self, **_: object) -> SampleCollection:
         """The weighted chain, on rank 0."""
         return self._products.get("sample")
 
-    def products(self, **_: Any) -> dict[str, Any]:
+    def products(self, **_: object) -> dict[str, object]:
         """On rank 0: ``sample``, ``logZ``, ``logZstd``, ``n_like`` and ``converged``."""
         return self._products

@@ -11,7 +11,7 @@ import yaml
 from cobaya.log import LoggedError
 
 from emulator_core import InputError
-from emulator_core.settings import Settings
+from emulator_core._io.settings import Settings
 
 Options = TypeVar("Options", bound=Settings)
 

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from bcm_likelihood.cosmosis import cosmological, nuisance
 from bcm_likelihood.cosmosis.blocks import COSMOLOGY, LINEAR, NONLINEAR
 from bcm_likelihood.cosmosis.history import COPY, READ, REPLACE, History
-from bcm_likelihood.cosmosis.pipeline import Pipeline
+from bcm_likelihood.cosmosis.host import Pipeline
 from bcm_likelihood.cosmosis.universe import EMBEDDED
 from emulator_core import Cosmology, InputError
 
@@ -113,8 +113,8 @@ def refuse_unused_nonlinear_power(history: History, pipeline: Pipeline) -> None:
     if readers or ours or not writers:
         return
     advice = (
-        f"no module reads {NONLINEAR}. The lensing module applies its own Halofit (takahashi) and "
-        "BiHalofit to the linear spectrum, and its option response chooses the baryons."
+        f"no module reads {NONLINEAR}. The lensing module takes only the linear spectrum; its "
+        "options gravity and response choose the nonlinear spectra and the baryons."
     )
     for option, like_ours in _NONLINEAR_OPTIONS.items():
         model = pipeline.option(writers[0], option)

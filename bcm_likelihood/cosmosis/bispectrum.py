@@ -9,7 +9,9 @@ from bcm_likelihood.cosmosis.module import Physics, entry_points
 from bcm_likelihood.cosmosis.nuisance import read_baryons
 from bcm_likelihood.settings.cosmosis import BispectrumModule
 from emulator_core import InputError, MatterSpectra, load_response
-from emulator_core.arrays import Array, ascending
+from emulator_core._jax.arrays import ascending
+from emulator_core.gravity import GRAVITY
+from emulator_core.options import SpectraOptions
 
 if TYPE_CHECKING:
     from bcm_likelihood.cosmosis.blocks import DataBlock
@@ -31,19 +33,20 @@ class Bispectrum(Physics):
             response.require("R")
             if self._z[-1] > response.redshifts.high and not given.hold:
                 raise InputError(f"{response.redshifts.complaint(self._z[-1])}; see beyond_range")
-        self.depend_on(given, response)
-        model = f"BiHalofit times R of {response.name}" if response else "BiHalofit, gravity only"
+        self._spectra = given.part(SpectraOptions) | ({"response": response} if response else {})
+        self.depend_on(given, response, GRAVITY[given.gravity].limits)
+        model = f"B of {given.gravity}" + (f" times R of {response.name}" if response else "")
         self.say(f"{self._section} is {model}, on {self._sides.shape[1]} triangles")
 
     def run(self, block: "DataBlock") -> None:
         """Also writes z, k1_h <= k2_h <= k3_h, b_k_gravity_only and the ratio r_k."""
         cosmo, response = self.read_cosmology(block), self._response
         k1, k2, k3 = self._sides
-        gravity = MatterSpectra(cosmo).bispectrum(k1, k2, k3, self._z[:, None])
-        ratio: Array = np.ones_like(gravity)
+        baryons = None if response is None else read_baryons(block, response)
+        matter = MatterSpectra(cosmo, baryons, **self._spectra)
+        gravity, factor = matter.factors(self._z[:, None], k1=k1, k2=k2, k3=k3)
+        ratio = factor * np.ones_like(gravity)
         if response is not None:
-            z = response.held(self._z)[:, None]
-            ratio = response.bispectrum(k1, k2, k3, z, cosmo, read_baryons(block, response))
             block[self._section, "baryon_response"] = response.name
         results = {"z": self._z, "b_k": gravity * ratio, "b_k_gravity_only": gravity, "r_k": ratio}
         for key, values in (results | {"k1_h": k1, "k2_h": k2, "k3_h": k3}).items():

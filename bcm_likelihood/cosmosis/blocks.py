@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from emulator_core import InputError
 
 if TYPE_CHECKING:
-    from cosmosis.datablock import DataBlock  # type: ignore
+    from cosmosis.datablock import DataBlock
 
 COSMOLOGY, BARYONS = "cosmological_parameters", "baryon_parameters"
 LINEAR, NONLINEAR = "matter_power_lin", "matter_power_nl"

@@ -9,6 +9,7 @@ from bcm_likelihood.cosmosis.module import Physics, entry_points
 from bcm_likelihood.cosmosis.universe import EMBEDDED, SIGNATURE, signature
 from bcm_likelihood.settings.cosmosis import CosmologyModule
 from emulator_core import InputError, MatterSpectra
+from emulator_core.gravity import GRAVITY
 
 if TYPE_CHECKING:
     from bcm_likelihood.cosmosis.blocks import DataBlock
@@ -33,9 +34,10 @@ class EmbeddedCosmology(Physics):
         super().__init__(options)
         given = self.read_options(CosmologyModule)
         self._spectra = given.spectra
+        self._gravity = given.gravity
         self._z = np.linspace(0, given.zmax, given.nz)
         self._k = np.geomspace(given.kmin, given.kmax, given.nk)
-        self.depend_on(given, None)
+        self.depend_on(given, None, GRAVITY[given.gravity].limits if given.spectra else ())
 
     def run(self, block: "DataBlock") -> None:
         """Fill the standard library's sections."""
@@ -48,7 +50,8 @@ class EmbeddedCosmology(Physics):
                 block[blocks.COSMOLOGY, key] = float(getattr(cosmo, name))
         if not self._spectra:
             return
-        matter, z, k = MatterSpectra(cosmo), self._z, self._k
+        matter = MatterSpectra(cosmo, gravity=self._gravity)
+        z, k = self._z, self._k
         block[blocks.COSMOLOGY, "a_s"] = float(matter.A_s)
         for name, power in [(blocks.LINEAR, matter.linear_power), (blocks.NONLINEAR, matter.power)]:
             block.put_grid(name, "z", z, "k_h", k, "p_k", np.array([power(k, x) for x in z]))

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from bcm_likelihood.cosmosis.host import log_entries
+
 if TYPE_CHECKING:
     from bcm_likelihood.cosmosis.blocks import DataBlock
 
@@ -27,14 +29,7 @@ class History:
 
     def __init__(self, block: "DataBlock") -> None:
         self.block = block
-        self.accesses: list[Access] = []
-        module = ""
-        for index in range(block.get_log_count()):
-            verb, section, key, _ = block.get_log_entry(index)
-            if verb == "MODULE-START":
-                module = section
-            else:
-                self.accesses.append(Access(module, verb, section.lower(), key.lower()))
+        self.accesses = [Access(*entry) for entry in log_entries(block)]
 
     def _modules(self, verbs: tuple[str, ...], section: str, key: str | None) -> list[str]:
         # A section that is copied is used whole, under its new name.

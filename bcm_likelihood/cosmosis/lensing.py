@@ -1,6 +1,6 @@
 """The lensing statistics of a data set.
 
-They come from our own Halofit and BiHalofit on the linear spectrum. ``matter_power_nl`` is never
+They come from our own model of gravity on the linear spectrum. ``matter_power_nl`` is never
 read, so a baryon correction made to it cannot count twice.
 """
 
@@ -15,14 +15,15 @@ from bcm_likelihood.cosmosis.module import Module, Physics, entry_points
 from bcm_likelihood.cosmosis.nuisance import read_baryons
 from bcm_likelihood.cosmosis.statistics import StatisticSection
 from bcm_likelihood.cosmosis.survey import SurveyReader
-from bcm_likelihood.data_files import load_data
-from bcm_likelihood.independence import refuse_shared_galaxies, share_galaxies
+from bcm_likelihood.likelihood.independence import refuse_shared_galaxies, share_galaxies
 from bcm_likelihood.settings.cosmosis import LensingModule
 from bcm_likelihood.settings.likelihood import Modelling
-from emulator_core import Baryons, InputError
-from emulator_core.arrays import Floats
-from emulator_core.lensing.emulated import lensing_model
+from bcm_likelihood.surveys.data_files import load_data
+from emulator_core import Baryons, Cosmology, InputError, LensingModel
+from emulator_core._jax.arrays import Floats
 from emulator_core.lensing.model import Stage
+from emulator_core.lensing.prediction import Prediction
+from emulator_core.lensing.vector_emulator import lensing_model
 
 if TYPE_CHECKING:
     from bcm_likelihood.cosmosis.blocks import DataBlock
@@ -71,30 +72,34 @@ class Lensing(Physics):
             {f"[{x.pipeline.name}]": (x.uncut, x.options.independent) for x in (*others, self)}
         )
 
-    def _stage(self, block: "DataBlock") -> Stage:
+    def _predict(self, cosmo: Cosmology, baryons: Baryons | None, block: "DataBlock") -> Prediction:
         """Redo only the steps whose parameters have changed."""
-        cosmo = self.read_cosmology(block)
-        baryons = read_baryons(block, self.model.response) if self.options.baryons else None
+        model = self.model
+        systematics, sources = self._survey.systematics(block), self._survey.sources(block)
+        if not isinstance(model, LensingModel):
+            if sources is not None:
+                raise InputError("An emulator has its own n(z), so no other module may provide one")
+            return model.predict(cosmo, baryons, systematics)
         if self._gravity is None or self._gravity.cosmo is not cosmo:
-            if cosmo.linear is not None and cosmo.linear.z_max < self.model.z_max:
-                raise InputError(f"{LINEAR} must reach z = {self.model.z_max:.2f}; raise zmax")
-            self._gravity = self.model.gravity(cosmo)
+            if cosmo.linear is not None and cosmo.linear.z_max < model.z_max:
+                raise InputError(f"{LINEAR} must reach z = {model.z_max:.2f}; raise zmax")
+            self._gravity = model.gravity(cosmo)
             self._corrected = None
         if self._corrected is None or self._corrected[0] != baryons:
-            self._corrected = baryons, self.model.correct(self._gravity, baryons)
-        return self._corrected[1]
+            self._corrected = baryons, model.correct(self._gravity, baryons)
+        return model.project(self._corrected[1], systematics, sources)
 
     def run(self, block: "DataBlock") -> None:
         """Predict."""
-        stage = self._stage(block)
+        cosmo = self.read_cosmology(block)
+        baryons = read_baryons(block, self.model.response) if self.options.baryons else None
         if not self._looked:
-            spectrum = "embedded" if stage.cosmo.linear is None else f"from {LINEAR}"
+            spectrum = "embedded" if cosmo.linear is None else f"from {LINEAR}"
             feedback = self.model.response.name if self.options.baryons else "none"
             self.say(f"Linear spectrum {spectrum}; baryons: {feedback}", self._survey.look(block))
             self._survey.check_ranges(self.model.limits)
             self._looked = True
-        systematics, sources = self._survey.systematics(block), self._survey.sources(block)
-        prediction = self.model.project(stage, systematics, sources)
+        prediction = self._predict(cosmo, baryons, block)
         section, vector = f"{self.options.name}_lensing", np.array(prediction.vector)
         block[section, "vector"] = vector
         block[section, "baryon_response"] = prediction.response or "none"

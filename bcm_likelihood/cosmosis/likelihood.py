@@ -6,7 +6,7 @@ import numpy as np
 
 from bcm_likelihood.cosmosis.lensing import Lensing
 from bcm_likelihood.cosmosis.module import Module, entry_points
-from bcm_likelihood.likelihood import Likelihood
+from bcm_likelihood.likelihood.lensing import Likelihood
 from bcm_likelihood.settings.cosmosis import LikelihoodModule
 from bcm_likelihood.settings.likelihood import Scoring, Selection
 from emulator_core import InputError

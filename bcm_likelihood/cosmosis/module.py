@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, TypeVar
 from bcm_likelihood.cosmosis import audit, cosmological, nuisance
 from bcm_likelihood.cosmosis.blocks import BARYONS, COSMOLOGY
 from bcm_likelihood.cosmosis.history import History
-from bcm_likelihood.cosmosis.pipeline import Pipeline
+from bcm_likelihood.cosmosis.host import Pipeline, will_fork
 from bcm_likelihood.cosmosis.ranges import check_ranges
 from bcm_likelihood.cosmosis.universe import CosmologyReader, is_tabulated
-from bcm_likelihood.priors import Rejections
+from bcm_likelihood.inference.priors import Rejections
 from bcm_likelihood.settings.cosmosis import CUT_PREFIXES
 from bcm_likelihood.settings.likelihood import PriorCheck
 from bcm_likelihood.settings.yaml_files import parsed_yaml
 from emulator_core import Cosmology, InputError, OutOfRangeError
-from emulator_core.checks import Limit
-from emulator_core.responses.base import Response
-from emulator_core.settings import Settings
+from emulator_core._io.settings import Settings
+from emulator_core._jax.checks import Limit
+from emulator_core.baryons.responses.base import Response
 from measurement.ranks import communicator, share_cores
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class Module:
     """A module's configuration. Subclasses implement `run`."""
 
     def __init__(self, options: "DataBlock") -> None:
-        if any(argument.startswith("--smp") for argument in sys.argv):
+        if will_fork():
             raise InputError(
                 "JAX hangs in the forked workers of --smp. Use MPI: mpirun cosmosis --mpi"
             )
@@ -87,9 +87,10 @@ class Module:
         if any(isinstance(other, Module) for other in self.pipeline.later()):
             self._audited = True
             return
-        history = self.pipeline.rehearse(block)
-        if history is None:
+        finished = self.pipeline.rehearse(block)
+        if finished is None:
             return
+        history = History(finished)
         modules = [x for x in (*self.pipeline.earlier(), self) if isinstance(x, Physics)]
         sections: dict[str, Collection[str]] = {}
         for module in modules:
@@ -135,7 +136,7 @@ class Physics(Module):
         self, prior: PriorCheck, response: Response | None, limits: tuple[Limit, ...] = ()
     ) -> None:
         """Check the prior's ranges against the spectrum's, the response's and ``limits``."""
-        feedback = nuisance.baryon_spellings(response).values() if response else ()
+        feedback = nuisance.spellings(response.parameters).values() if response else ()
         self.sections: dict[str, Collection[str]] = {COSMOLOGY: cosmological.KEYS}
         if response:
             self.sections[BARYONS] = [key for keys in feedback for key in keys]

@@ -1,41 +1,41 @@
 """The baryons and a survey's systematics, in the standard library's names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bcm_likelihood.cosmosis.blocks import BARYONS, Numbers, Section, spelled
 from emulator_core import Baryons, InputError
-from emulator_core.arrays import Floats
-from emulator_core.baryons.parameters import BACCOEMU_NAMES, FIDUCIAL
-from emulator_core.responses.base import Response
+from emulator_core._jax.arrays import Floats
+from emulator_core.baryons.responses.base import Response
+from emulator_core.lensing.systematics.alignments import Alignments
+from emulator_core.parameters import Parameter
 
 if TYPE_CHECKING:
     from bcm_likelihood.cosmosis.blocks import DataBlock
 
-NLA = {
-    "A_ia": ("a", "a1", "a_ia"),
-    "alpha_ia": ("alpha", "alpha1", "alpha_1", "alpha_ia"),
-    "z_pivot": ("z0", "z_piv", "z_pivot"),
-}
+
+def spellings(parameters: Iterable[Parameter]) -> dict[str, tuple[str, ...]]:
+    """The keys of each of ``parameters`` that is one number: its aliases, and our own name."""
+    single = (x for x in parameters if not x.per_bin)
+    return {x.name: tuple(map(str.lower, (*x.aliases, x.name))) for x in single}
+
+
+def numbered(parameter: Parameter, n_bins: int) -> list[str]:
+    """The keys of a parameter that each source bin has: that for all bins, and each bin's own."""
+    prefix = parameter.aliases[0] if parameter.aliases else f"{parameter.name}_"
+    return [f"{prefix.lower()}{number}" for number in range(n_bins + 1)]
+
+
+NLA = spellings(Alignments.parameters)
 #: The terms of TATT beyond NLA, which must be 0, and what only modifies those terms.
 TATT_TERMS, TATT_MODIFIERS = ("a2", "bias_ta", "adel"), ("alpha2", "bias_tt", "alphadel")
 
 
-def baryon_spellings(response: Response) -> dict[str, tuple[str, ...]]:
-    """The keys of a response's parameters and their slopes: baccoemu's names, and our own."""
-    return {
-        ours + suffix: (theirs.lower() + suffix, ours + suffix)
-        for theirs, ours in BACCOEMU_NAMES.items()
-        for suffix in ("", "_slope")
-        if ours in response.baryon_names
-    }
-
-
 def baryon_parameters(values: Numbers, response: Response) -> dict[str, float]:
     """Those of the response's parameters that ``values`` has."""
-    return spelled(BARYONS, values, baryon_spellings(response))
+    return spelled(BARYONS, values, spellings(response.parameters))
 
 
 def read_baryons(block: "DataBlock", response: Response) -> Baryons:
@@ -43,17 +43,17 @@ def read_baryons(block: "DataBlock", response: Response) -> Baryons:
     given = baryon_parameters(Section(block, BARYONS), response)
     for name in response.baryon_names:
         if name not in given:
-            keys = " or ".join(baryon_spellings(response)[name])
+            keys = " or ".join(spellings(response.parameters)[name])
             raise InputError(f"[{BARYONS}] must set {keys} for the {response.name} response")
-    return Baryons(**FIDUCIAL.numbers() | given)
+    return Baryons(given)
 
 
-def per_bin(values: Numbers, prefix: str, n_bins: int) -> Floats:
-    """The value for each source bin: its own, or else that numbered 0, or else 0."""
-    keys = (
-        f"{prefix}{i}" if f"{prefix}{i}" in values else f"{prefix}0" for i in range(1, n_bins + 1)
+def per_bin(values: Numbers, parameter: Parameter, n_bins: int) -> Floats:
+    """The value for each source bin: its own, or else that numbered 0, or else the default."""
+    shared, *own = numbered(parameter, n_bins)
+    return np.array(
+        [values.get(key if key in values else shared, parameter.default) for key in own]
     )
-    return np.array([values.get(key, 0.0) for key in keys])
 
 
 def alignments(

@@ -4,13 +4,19 @@ from collections.abc import Iterator
 
 from bcm_likelihood.cosmosis import cosmological, nuisance
 from bcm_likelihood.cosmosis.blocks import BARYONS, COSMOLOGY, Numbers
-from bcm_likelihood.cosmosis.pipeline import Pipeline
-from bcm_likelihood.priors import Values, corners, limited_quantities, too_wide, truncation
+from bcm_likelihood.cosmosis.host import Pipeline
+from bcm_likelihood.inference.priors import (
+    Values,
+    corners,
+    limited_quantities,
+    too_wide,
+    truncation,
+)
 from emulator_core import InputError, OutOfRangeError
-from emulator_core.checks import Limit
+from emulator_core._jax.checks import Limit
+from emulator_core.baryons.responses.base import Response
 from emulator_core.cosmology.linear import parameter_limits
 from emulator_core.cosmology.parameters import NEUTRINO_MASS_PER_DENSITY
-from emulator_core.responses.base import Response
 
 
 def _corners(ranges: dict[str, tuple[float, float]]) -> Iterator[Numbers]:

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from emulator_core import DataSet, InputError
-from emulator_core.arrays import Floats
-from emulator_core.datasets.rows import CORRELATIONS, mean_separation
-from emulator_core.lensing.filters import ARCMIN
+from emulator_core._jax.arrays import Floats
+from emulator_core.datasets.rows import mean_separation
+from emulator_core.statistics import STATISTICS
+from emulator_core.statistics.filters import ARCMIN
 
 if TYPE_CHECKING:
     from bcm_likelihood.cosmosis.blocks import DataBlock
 
-_NAMES = {"xi_plus": "shear_xi_plus", "xi_minus": "shear_xi_minus"}
 #: Scales that differ by less than this share are the same.
 _ROUNDING = 1e-6
 
@@ -41,30 +41,31 @@ class StatisticSection:
     """
 
     def __init__(self, data: DataSet, statistic: str, suffix: str, *, by_edges: bool) -> None:
-        self.name = _NAMES.get(statistic, statistic) + (f"_{suffix}" if suffix else "")
+        kind = STATISTICS[statistic]
+        self.name = kind.section + (f"_{suffix}" if suffix else "")
         groups = defaultdict(list)
         for index, row in enumerate(data.rows):
             if row.statistic == statistic:
-                groups[row.bins if statistic == "map3" else tuple(sorted(row.bins))].append(index)
+                groups[row.bins if kind.order == 3 else tuple(sorted(row.bins))].append(index)
         self._constants: dict[str, object] = {"nbin": data.sources.n_bins, "save_name": suffix}
         #: For each key, its source bins, and the row of each of its values or -1.
         self._keys: dict[str, tuple[tuple[int, ...], np.ndarray]] = {}
-        if statistic == "map3":
+        if kind.order == 3:
             self._constants["sample_combinations"] = np.array(list(groups), dtype=np.int32)
             for bins, rows in groups.items():
                 label = "_".join(map(str, bins))
                 radii = np.array([data.rows[i].scales for i in rows], float).T.copy()
                 self._constants[f"filters_{label}"] = radii
-                self._keys[f"map3-bin_{label}"] = bins, np.array(rows)
+                self._keys[f"{statistic}-bin_{label}"] = bins, np.array(rows)
             return
 
         rows = [index for group in groups.values() for index in group]
-        theta, places = self._angles(data, rows, statistic in CORRELATIONS and by_edges)
+        theta, places = self._angles(data, rows, kind.is_binned and by_edges)
         place_of = dict(zip(rows, places, strict=True))
         for (first, second), group in groups.items():
             found = np.full(len(theta), -1)
             found[[place_of[index] for index in group]] = group
-            if statistic in CORRELATIONS and not by_edges:
+            if kind.is_binned and not by_edges:
                 found[[0, -1]] = found[[1, -2]]
                 if found.min() < 0:
                     raise InputError(

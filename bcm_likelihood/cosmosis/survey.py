@@ -7,16 +7,17 @@ import numpy as np
 
 from bcm_likelihood.cosmosis import nuisance
 from bcm_likelihood.cosmosis.audit import SHIFT
-from bcm_likelihood.cosmosis.blocks import Section
+from bcm_likelihood.cosmosis.blocks import Section, spelled
 from bcm_likelihood.cosmosis.history import READ, History
-from bcm_likelihood.cosmosis.pipeline import Pipeline
+from bcm_likelihood.cosmosis.host import Pipeline
 from bcm_likelihood.cosmosis.ranges import refuse_truncation
-from bcm_likelihood.priors import truncation
+from bcm_likelihood.inference.priors import truncation
 from bcm_likelihood.settings.cosmosis import NO_SECTION, LensingModule
 from emulator_core import InputError, Sources, Systematics
-from emulator_core.arrays import Floats
-from emulator_core.checks import Limit
-from emulator_core.lensing.kernels import SYSTEMATICS_LIMITS
+from emulator_core._jax.arrays import Floats
+from emulator_core._jax.checks import Limit
+from emulator_core.lensing.systematics import SYSTEMATICS, Systematic
+from emulator_core.lensing.systematics.calibration import Calibration
 
 if TYPE_CHECKING:
     from bcm_likelihood.cosmosis.blocks import DataBlock
@@ -33,13 +34,8 @@ class SurveyReader:
 
     def __init__(self, given: LensingModule, pipeline: Pipeline, n_bins: int) -> None:
         self._given, self._pipeline, self._n_bins = given, pipeline, n_bins
-        numbers = range(n_bins + 1)
-        self.sections = {
-            given.bias_section: [f"bias_{i}" for i in numbers],
-            given.cal_section: [f"m{i}" for i in numbers],
-            given.ia_section: [key for keys in nuisance.NLA.values() for key in keys],
-        }
         self._shifts = given.bias_section
+        self.sections = {self._section(x): list(self._keys(x)) for x in SYSTEMATICS.values()}
         self._sources: Sources | None = None
         # The TATT module writes its defaults for these terms even when its model lacks them.
         is_nla = "nla" in {pipeline.option(name, "ia_model") for name in pipeline.module_names}
@@ -48,6 +44,24 @@ class SurveyReader:
             for key in nuisance.TATT_TERMS
             if not is_nla or (given.ia_section, key) in pipeline.parameters
         ]
+
+    def _section(self, kind: type[Systematic]) -> str:
+        """Where a systematic's parameters are; options can move those of the usual three."""
+        chosen = {
+            "calibration": self._given.cal_section,
+            "photo_z": self._shifts,
+            "alignments": self._given.ia_section,
+        }
+        return chosen.get(kind.name, kind.section)
+
+    def _keys(self, kind: type[Systematic]) -> dict[str, list[str]]:
+        """A sampler's names for what each key of its section sets."""
+        keys = {key: [name] for name, x in nuisance.spellings(kind.parameters).items() for key in x}
+        for parameter in (x for x in kind.parameters if x.per_bin):
+            shared, *own = nuisance.numbered(parameter, self._n_bins)
+            names = parameter.flat_names(self._n_bins)
+            keys |= {shared: names} | {key: [name] for key, name in zip(own, names, strict=True)}
+        return keys
 
     def _refuse_other_sources(self, block: "DataBlock") -> None:
         """The default must not pass over an n(z) that is there under a survey's own name."""
@@ -88,25 +102,22 @@ class SurveyReader:
         origin = given.nz_section if block.has_section(given.nz_section) else "the data file"
         parts = [f"n(z) from {origin}"]
         parts += [f"{name} applied by {module}" for name, module in shifters.items()]
-        applied = (self._shifts, given.cal_section, given.ia_section)
+        applied = map(self._section, SYSTEMATICS.values())
         parts += [f"{name} applied here" for name in applied if block.has_section(name)]
         return "; ".join(parts)
 
     def check_ranges(self, trained: tuple[Limit, ...]) -> None:
         """Refuse ranges past the model's, or past those that an emulator was ``trained`` on."""
         given = self._given
-        names = {(given.ia_section, key): [x] for x, keys in nuisance.NLA.items() for key in keys}
-        for section, prefix, ours in [(given.cal_section, "m", "m"), (self._shifts, "bias_", "dz")]:
-            numbered = {f"{prefix}{i}": f"{ours}_{i}" for i in range(1, self._n_bins + 1)}
-            names |= {(section, key): [ours, name] for key, name in numbered.items()}
-            names[section, f"{prefix}0"] = [ours, *numbered.values()]
+        kinds = SYSTEMATICS.values()
+        names = {(self._section(x), key): y for x in kinds for key, y in self._keys(x).items()}
         points = (
             dict.fromkeys(names[place], end)
             for place, ends in self._pipeline.parameters.items()
             for end in ends
             if place in names
         )
-        complaint = truncation(points, (*SYSTEMATICS_LIMITS, *trained))
+        complaint = truncation(points, (*Systematics.limits(self._n_bins), *trained))
         refuse_truncation(self._pipeline, complaint, accepted=given.accept_truncation)
 
     def applied(self, block: "DataBlock") -> dict[str, str]:
@@ -132,16 +143,21 @@ class SurveyReader:
 
     def calibration(self, block: "DataBlock") -> Floats:
         """m of each source bin."""
-        return nuisance.per_bin(Section(block, self._given.cal_section), "m", self._n_bins)
+        values = Section(block, self._given.cal_section)
+        return nuisance.per_bin(values, Calibration.parameters[0], self._n_bins)
 
-    def systematics(self, block: "DataBlock") -> Systematics | None:
-        """Shear calibration, NLA, and the shifts unless a module has applied them to the n(z)."""
-        name = self._given.ia_section
-        if not any(map(block.has_section, (name, self._shifts, self._given.cal_section))):
-            return None
-        is_varied = partial(self._pipeline.is_varied, name)
-        return Systematics(
-            m=self.calibration(block),
-            dz=nuisance.per_bin(Section(block, self._shifts), "bias_", self._n_bins),
-            **nuisance.alignments(Section(block, name), is_varied, self._terms),
-        )
+    def systematics(self, block: "DataBlock") -> Systematics:
+        """All that the block has, but the shifts if a module has applied them to the n(z)."""
+        given: dict[str, float | Floats] = {}
+        for kind in SYSTEMATICS.values():
+            if not block.has_section(name := self._section(kind)):
+                continue
+            values = Section(block, name)
+            if kind.name == "alignments":
+                is_varied = partial(self._pipeline.is_varied, name)
+                given |= nuisance.alignments(values, is_varied, self._terms)
+            else:
+                given |= spelled(name, values, nuisance.spellings(kind.parameters))
+            binned = (x for x in kind.parameters if x.per_bin)
+            given |= {x.name: nuisance.per_bin(values, x, self._n_bins) for x in binned}
+        return Systematics(given)

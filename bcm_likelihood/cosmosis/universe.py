@@ -14,12 +14,12 @@ from bcm_likelihood.cosmosis import cosmological
 from bcm_likelihood.cosmosis.blocks import COSMOLOGY, LINEAR, Numbers, Section
 from bcm_likelihood.cosmosis.cosmological import SPELLINGS
 from emulator_core import Cosmology, InputError, LinearTable
-from emulator_core.arrays import Array, Floats
+from emulator_core._jax.arrays import Array, Floats
+from emulator_core._jax.execution import run
 from emulator_core.cosmology.amplitude import AMPLITUDES
 from emulator_core.cosmology.background import expansion_rate
 from emulator_core.cosmology.grids import Z_MAX
 from emulator_core.cosmology.parameters import NEUTRINO_MASS_PER_DENSITY
-from emulator_core.execution import run
 
 if TYPE_CHECKING:
     from bcm_likelihood.cosmosis.blocks import DataBlock

@@ -6,8 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from emulator_core.errors import InputError
-from emulator_core.settings import (
+from emulator_core._io.settings import (
     ANY_CASE,
     OR_ONE,
     Count,
@@ -19,6 +18,7 @@ from emulator_core.settings import (
     Seed,
     Settings,
 )
+from emulator_core.errors import InputError
 
 MAX_NODES = 100_000
 
@@ -29,7 +29,7 @@ def _low_to_high(ends: list[float]) -> list[float]:
     return [ends[0], ends[-1]]
 
 
-def _listed(given: Any) -> Any:
+def _listed(given: object) -> object:
     return [given] if isinstance(given, Mapping) else given
 
 
@@ -141,7 +141,7 @@ class _FileWithOptions(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _name_alone(cls, given: Any) -> Any:
+    def _name_alone(cls, given: object) -> object:
         return given if given is None or isinstance(given, Mapping) else {"file": given}
 
     def options(self) -> dict[str, Any]:

@@ -6,9 +6,9 @@ from typing import Annotated
 from pydantic import Field
 
 from bcm_likelihood.settings.likelihood import Modelling, PriorCheck, Probe, Scoring, Selection
+from emulator_core._io.settings import Count, Integer, Number, Positive, Settings
 from emulator_core.cosmology.grids import Z_MAX
-from emulator_core.lensing.options import ResponseOptions
-from emulator_core.settings import Count, Integer, Number, Positive, Settings
+from emulator_core.options import ResponseOptions
 
 
 class GravityOptions(PriorCheck):

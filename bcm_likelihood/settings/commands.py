@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from emulator_core._io.settings import OR_ONE, Count, Number, Numbers, Positive, Seed, Settings
 from emulator_core.errors import InputError
-from emulator_core.settings import OR_ONE, Count, Number, Numbers, Positive, Seed, Settings
 
 Share = Annotated[Number, Field(ge=0, lt=1)]
 

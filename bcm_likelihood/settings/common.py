@@ -6,21 +6,21 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from emulator_core import Baryons, Cosmology, InputError, Sources, Systematics, cosmology_from
-from emulator_core.arrays import Floats
-from emulator_core.baryons.parameters import FIDUCIAL, PAPER_BARYON_BOX
+from emulator_core import Baryons, InputError, Sources, Systematics, cosmology_from
+from emulator_core._io.settings import ANY_CASE, Count, Files, Number, Numbers, Positive, Settings
+from emulator_core._jax.arrays import Floats
 from emulator_core.cosmology.amplitude import AMPLITUDES
-from emulator_core.datasets.nz_files import NzOptions
+from emulator_core.datasets.formats.nz_files import NzOptions
 from emulator_core.datasets.rows import (
     MAX_ANGULAR_BINS,
-    STATISTICS,
     Edges,
     Row,
     all_rows,
     side_edges,
 )
 from emulator_core.errors import refuse_unknown
-from emulator_core.settings import ANY_CASE, Count, Files, Number, Numbers, Positive, Settings
+from emulator_core.lensing.point import Point
+from emulator_core.statistics import STATISTICS
 
 #: D3A of the paper's Table 1, with massless neutrinos.
 _COSMOLOGY = {
@@ -89,23 +89,31 @@ def map3_edges(setting: Map3Range) -> Edges | None:
 
 
 class Scales(Settings):
-    """The statistics, each with its scales in arcmin."""
+    """Has a key for each statistic, such as ``xi_plus`` or ``map3``, with its scales in arcmin."""
 
-    xi_kappa: Bins | None = None
-    """Logarithmic bins {min, max, bins}, or a list of edges."""
-    xi_plus: Bins | None = None
-    """Likewise."""
-    xi_minus: Bins | None = None
-    """Likewise."""
-    map2: Numbers | None = None
-    """The aperture radii."""
-    map3: Numbers | None = None
-    """The aperture radii; all triples are taken."""
+    scales: dict[str, Bins | None] = Field(default_factory=dict)
+    """By statistic: radii, or angular bins as {min, max, bins} or as a list of edges."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_statistics(cls, given: object) -> object:
+        if not isinstance(given, Mapping):
+            return given
+        refuse_unknown(given, [*(cls.model_fields.keys() - {"scales"}), *STATISTICS], "setting")
+        scales = {name: given[name] for name in STATISTICS if name in given}
+        others = {name: value for name, value in given.items() if name not in scales}
+        return others | {"scales": scales} if scales else others
+
+    def stated(self, *names: str) -> list[str]:
+        """As for any `Settings`, and the statistics among ``names`` that have scales."""
+        return super().stated(*names) + [x for x in names if self.scales.get(x) is not None]
 
     def rows(self, n_bins: int) -> tuple[Row, ...]:
         """Every value of these statistics, for all combinations of ``n_bins`` source bins."""
-        scales = {name: edges_of(getattr(self, name)) for name in self.stated(*STATISTICS)}
-        return all_rows(n_bins, scales)
+        for name, bins in self.scales.items():
+            if isinstance(bins, LogBins) and not STATISTICS[name].is_binned:
+                raise InputError(f"{name} must be a list of radii")
+        return all_rows(n_bins, {name: x and edges_of(x) for name, x in self.scales.items()})
 
 
 class SourceFiles(NzOptions):
@@ -152,20 +160,17 @@ class PointSettings(Settings):
         cosmology = dict(_COSMOLOGY)
         if self.cosmology.keys() & AMPLITUDES:
             del cosmology["sigma8"]
-        baryons = {name: getattr(FIDUCIAL, name) for name in PAPER_BARYON_BOX}
         return {
             "cosmology": cosmology | self.cosmology,
-            "baryons": None if self.baryons is None else baryons | self.baryons,
+            "baryons": None if self.baryons is None else Baryons.typical(self.baryons).numbers(),
             "systematics": self.systematics,
         }
 
-    def point(self) -> tuple[Cosmology, Baryons | None, Systematics]:
+    def point(self) -> Point:
         """The arguments of a model's ``predict``."""
-        refuse_unknown(self.baryons or {}, Baryons.names(), "parameter in baryons")
-        refuse_unknown(self.systematics, Systematics.names(), "parameter in systematics")
         cosmology, baryons, systematics = self.filled().values()
-        feedback = None if baryons is None else Baryons(**baryons)
-        return cosmology_from(**cosmology), feedback, Systematics(**systematics)
+        feedback = None if baryons is None else Baryons(baryons)
+        return Point(cosmology_from(**cosmology), feedback, Systematics(systematics))
 
     @staticmethod
     def recorded(notes: Mapping[str, Any]) -> "PointSettings":

@@ -1,14 +1,14 @@
 """The options of each CosmoSIS module."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
 from bcm_likelihood.settings.likelihood import Modelling, PriorCheck, Probe, Scoring, Selection
+from emulator_core._io.settings import Count, Integer, Numbers, Positive, Settings
 from emulator_core.errors import InputError
-from emulator_core.lensing.options import ResponseOptions
-from emulator_core.settings import Count, Integer, Numbers, Positive, Settings
+from emulator_core.options import GravityOptions, ResponseOptions, SpectraOptions
 
 #: As a section's name, switches off what would be read from that section.
 NO_SECTION = "none"
@@ -38,7 +38,7 @@ class _Wavenumbers(Settings):
         return self
 
 
-class CosmologyModule(_Wavenumbers, PriorCheck):
+class CosmologyModule(_Wavenumbers, GravityOptions, PriorCheck):
     """The options of bcm_cosmology.py."""
 
     spectra: bool = True
@@ -56,7 +56,7 @@ class CosmologyModule(_Wavenumbers, PriorCheck):
 
     @model_validator(mode="after")
     def _grid(self) -> Self:
-        _refuse_without(self, "spectra", "zmax", "nz", "kmin", "kmax", "nk")
+        _refuse_without(self, "spectra", "zmax", "nz", "kmin", "kmax", "nk", "gravity")
         if self.nz * self.nk > _MOST_GRID_POINTS:
             raise InputError(f"nz times nk is past the limit of {_MOST_GRID_POINTS}")
         return self
@@ -75,7 +75,7 @@ class BaryonsModule(ResponseOptions, PriorCheck):
     """Declares that a module that has overwritten the input has added no baryons."""
 
 
-class BispectrumModule(_Wavenumbers, ResponseOptions, PriorCheck):
+class BispectrumModule(_Wavenumbers, SpectraOptions, PriorCheck):
     """The options of bcm_bispectrum.py."""
 
     baryons: bool = True
@@ -122,7 +122,7 @@ class LensingModule(_Named, PriorCheck, Modelling, Selection, Probe):
 
     @model_validator(mode="before")
     @classmethod
-    def _gather_cuts(cls, given: Any) -> Any:
+    def _gather_cuts(cls, given: object) -> object:
         if not isinstance(given, Mapping):
             return given
         cuts = {name: x for name, x in given.items() if name.startswith(CUT_PREFIXES)}
@@ -146,7 +146,7 @@ class LikelihoodModule(_Named, Scoring):
 
     @model_validator(mode="before")
     @classmethod
-    def _point_to_lensing(cls, given: Any) -> Any:
+    def _point_to_lensing(cls, given: object) -> object:
         for name in given if isinstance(given, Mapping) else ():
             is_theirs = name in LensingModule.model_fields or name.startswith(CUT_PREFIXES)
             if is_theirs and name not in cls.model_fields:

@@ -9,8 +9,8 @@ from bcm_likelihood.settings.common import Bins, Map3Range, Scales, SourcesSetti
 from bcm_likelihood.settings.likelihood import Names
 from bcm_likelihood.settings.survey import CovarianceSettings
 from emulator_core import InputError
-from emulator_core.datasets.rows import STATISTICS
-from emulator_core.settings import ANY_CASE, Count, File, Files, Positive, Settings
+from emulator_core._io.settings import ANY_CASE, Count, File, Files, Positive, Settings
+from emulator_core.statistics import STATISTICS
 
 
 class EdgesByStatistic(Settings):

@@ -10,8 +10,8 @@ from pydantic import Field, model_validator
 from bcm_likelihood.settings.common import PointSettings
 from bcm_likelihood.settings.survey import SurveySettings
 from emulator_core import InputError
-from emulator_core.datasets.rows import STATISTICS
-from emulator_core.settings import ANY_CASE, OR_ONE, Count, File, Files, Positive, Settings
+from emulator_core._io.settings import ANY_CASE, OR_ONE, Count, File, Files, Positive, Settings
+from emulator_core.statistics import STATISTICS
 from measurement.galaxies.files import Columns
 from measurement.galaxies.moments import MULTIPOLES
 
@@ -83,7 +83,7 @@ class GalaxySettings(SurveySettings):
     grid_accuracy: Positive = 1.0
     """A factor on the resolution of the estimator's grids."""
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> dict[str, object]:
         """All settings, but for the defaults of a footprint that the galaxies have replaced."""
         unused = set(_FOOTPRINT) - self.model_fields_set
         return {name: value for name, value in super().record().items() if name not in unused}
@@ -102,7 +102,7 @@ class GalaxySettings(SurveySettings):
         for needed in (["catalogue", "mocks", "treecorr"], ["sources"], [*STATISTICS][1:]):
             if not self.stated(*needed):
                 raise InputError(f"Set {' or '.join(needed)}")
-        if self.xi_kappa is not None:
+        if self.scales.get("xi_kappa") is not None:
             raise InputError("Galaxies give xi_plus and xi_minus, and not xi_kappa")
         if self.mock_statistics and not (
             self.mocks and set(self.mock_statistics) < set(self.stated(*STATISTICS))
@@ -124,7 +124,7 @@ class GalaxySettings(SurveySettings):
             "no catalogue of the data is measured": ("patches",)
             if self.treecorr or not self.catalogue
             else (),
-            "there is no map3": ("multipoles",) if self.map3 is None else (),
+            "there is no map3": ("multipoles",) if self.scales.get("map3") is None else (),
         }
         for reason, names in idle.items():
             if names and (stated := self.stated(*names)):

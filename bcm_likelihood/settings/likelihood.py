@@ -9,8 +9,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from bcm_likelihood.settings.common import PointSettings
 from emulator_core import DataSet, InputError
-from emulator_core.lensing.options import ModelOptions
-from emulator_core.settings import ANY_CASE, OR_ONE, Count, File, Integer, Number, Settings
+from emulator_core._io.settings import ANY_CASE, OR_ONE, Count, File, Integer, Number, Settings
+from emulator_core.options import ModelOptions
 
 
 def _names_a_data_set(source: object) -> object:

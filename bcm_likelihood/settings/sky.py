@@ -6,9 +6,9 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from bcm_likelihood.settings.survey import SurveySettings
 from emulator_core import InputError
-from emulator_core.datasets.rows import STATISTICS
-from emulator_core.lensing.options import ModelOptions
-from emulator_core.settings import ANY_CASE, OR_ONE, Count, File, Numbers, Seed, Settings
+from emulator_core._io.settings import ANY_CASE, OR_ONE, Count, File, Numbers, Seed, Settings
+from emulator_core.options import ModelOptions
+from emulator_core.statistics import STATISTICS
 from measurement.sky.pixels import MAX_NSIDE, MAX_PATCHES
 
 _MAX_MOCKS = 100_000
@@ -158,6 +158,6 @@ class SkySettings(SurveySettings):
         if self.stated("seed") and not (is_drawn or adds_noise):
             raise InputError("seed would have no effect, as nothing is drawn")
         options = self.stated(*ModelOptions.model_fields)
-        if options and self.mocks and not (is_drawn or self.xi_kappa):
+        if options and self.mocks and not (is_drawn or self.scales.get("xi_kappa")):
             raise InputError(f"{options[0]} would have no effect, as no model is computed")
         return self

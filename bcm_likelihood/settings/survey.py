@@ -1,10 +1,11 @@
 """The settings of `bcm mock` and `bcm predict`. The defaults are the paper's Euclid DR1."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from bcm_likelihood.settings.common import (
+    Bins,
     LogBins,
     Map3Range,
     PointSettings,
@@ -12,14 +13,17 @@ from bcm_likelihood.settings.common import (
     SourceFormula,
     SourcesSetting,
 )
-from emulator_core import InputError, Row
-from emulator_core.datasets.rows import STATISTICS
+from emulator_core import InputError
+from emulator_core._io.settings import ANY_CASE, OR_ONE, Count, File, Number, Positive, Settings
 from emulator_core.lensing.model import CONVERGED
-from emulator_core.lensing.options import ModelOptions
-from emulator_core.settings import ANY_CASE, OR_ONE, Count, File, Number, Positive, Settings
+from emulator_core.options import ModelOptions
 
 _RADII = [2.0, 4.0, 8.0, 16.0, 32.0]
-_SCALES = Scales(xi_kappa=LogBins(min=1, max=100, bins=15), map2=_RADII, map3=_RADII)
+_SCALES: dict[str, Bins | None] = {
+    "xi_kappa": LogBins(min=1, max=100, bins=15),
+    "map2": _RADII,
+    "map3": _RADII,
+}
 
 
 class DepthMap(Settings):
@@ -59,33 +63,26 @@ class SurveySettings(CovarianceSettings, Scales, ModelOptions):
 
     sources: SourcesSetting = SourceFormula(z0=0.6363961030678928, alpha=2, beta=1.5, z_max=3)
     """{file: ...}, or the parameters of a formula."""
+    scales: dict[str, Bins | None] = Field(default=_SCALES)
+    """If no statistic is named, these."""
     map3_range: Map3Range = "complete"
     """The bins of the three-point function that Map3 is summed from."""
     accuracy: Annotated[Number, *ModelOptions.model_fields["accuracy"].metadata] = CONVERGED
 
     @model_validator(mode="after")
     def _every_setting_counts(self) -> Self:
-        if self.map3_range != "complete" and self.scales().map3 is None:
+        if self.map3_range != "complete" and self.scales.get("map3") is None:
             raise InputError("map3_range would have no effect without map3")
         if self.baryons is None and self.response != "halo":
             raise InputError("'baryons: null' means gravity only, so response would have no effect")
         return self
 
-    def scales(self) -> Scales:
-        """The statistics that are named, or if none is, those of the example."""
-        return self if self.model_fields_set & STATISTICS.keys() else _SCALES
-
-    def rows(self, n_bins: int) -> tuple[Row, ...]:
-        """Every value of `scales`."""
-        return Scales.rows(self.scales(), n_bins)
-
-    def record(self) -> dict[str, Any]:
+    def record(self) -> dict[str, object]:
         """All settings with their defaults, as JSON can hold them."""
         stated = self.model_dump(mode="json", exclude_none=True, fallback=str)
         if self.footprint:
             del stated["area_deg2"]
-        scales = self.scales().model_dump(include=set(STATISTICS), exclude_none=True)
-        return stated | scales | self.filled()
+        return stated.pop("scales") | stated | self.filled()
 
 
 class ForecastSettings(Settings):

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.optimize import least_squares
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
+from emulator_core._jax.execution import run
 from emulator_core.baryons import recorded
 from emulator_core.baryons.halo_model import halo_model_response
 from emulator_core.baryons.parameters import ProfileConstants
-from emulator_core.execution import run
 
 _FITTED = ("ejection", "relaxation", "core")
 #: The weight of S and R in the fit is one over these.

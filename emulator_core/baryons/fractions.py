@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from emulator_core.arrays import Array, ArrayLike
+from emulator_core._jax.arrays import Array, ArrayLike
 from emulator_core.baryons.parameters import Baryons
 
 _LN10 = np.log(10.0)

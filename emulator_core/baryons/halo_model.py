@@ -13,16 +13,18 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import spherical_jn
 
-from emulator_core.arrays import Array, ArrayLike, Floats
+from emulator_core._jax.arrays import Array, ArrayLike, Floats
+from emulator_core._jax.numerics import lookup_columns, matmul
 from emulator_core.baryons.fractions import mass_fractions
-from emulator_core.baryons.haloes import CONCENTRATION_SCATTER, CRITICAL_DENSITY, Haloes, haloes
 from emulator_core.baryons.parameters import PAPER_BARYON_BOX, Baryons, ProfileConstants
-from emulator_core.baryons.profiles import RADII, baryonified_profile, nfw_extent, nfw_mass
-from emulator_core.cosmology.epochs import Epochs, epochs_at, nonlinear_scale
-from emulator_core.cosmology.halofit import halofit
+from emulator_core.baryons.profiles import RADII, baryonified_profile
+from emulator_core.cosmology.epochs import Epochs, epochs_at
 from emulator_core.cosmology.linear import LinearSpectrum, analytic_spectrum
 from emulator_core.cosmology.parameters import Cosmology
-from emulator_core.numerics import lookup_columns, matmul
+from emulator_core.gravity.halofit import halofit
+from emulator_core.gravity.nonlinear_scale import nonlinear_scale
+from emulator_core.haloes.nfw import nfw_extent, nfw_mass
+from emulator_core.haloes.population import CONCENTRATION_SCATTER, CRITICAL_DENSITY, Haloes, haloes
 from emulator_core.triangles import Sides, second_order_kernels
 
 #: From `emulator_core.baryons.calibration`. They absorb errors of the halo model, so they are
@@ -156,12 +158,14 @@ def halo_model_response(
     ``baryons`` are not applied. Call this through `run`.
     """
     linear = linear or analytic_spectrum(cosmo)
-    epoch = epochs_at(jnp.reshape(z, 1), cosmo, linear, nonlinear_scale(linear))
+    epoch = epochs_at(jnp.reshape(z, 1), cosmo, linear)
     population = _with_scatter(haloes(epoch, cosmo))
     p_gravity, p_baryons, b_gravity, b_baryons = halo_spectra(
         k, sides, population, epoch, cosmo, baryons, constants
     )
-    p_halofit = halofit(jnp.log(k)[:, None], epoch, cosmo)[:, 0]
+    p_halofit = halofit(jnp.log(k)[:, None], epoch, nonlinear_scale(linear).at(epoch.z), cosmo)[
+        :, 0
+    ]
     return (p_baryons / p_gravity) ** (p_gravity / p_halofit), b_baryons / b_gravity
 
 
@@ -174,5 +178,5 @@ def halo_model_at(
     """
     cold = {"Omega_m": point["Omega_cold"], "sigma8": point["sigma8_cold"]}
     cosmo = Cosmology(**cold, Omega_b=point["Omega_b"], h=0.68, n_s=0.96, linear=None)
-    baryons = Baryons(**{name: point[name] for name in PAPER_BARYON_BOX})
+    baryons = Baryons({name: point[name] for name in PAPER_BARYON_BOX})
     return halo_model_response(k, sides, point["z"], cosmo, baryons, constants)

@@ -1,26 +1,61 @@
 """The free parameters and the fixed constants of the baryonification."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from math import inf
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from emulator_core.arrays import ArrayLike
-from emulator_core.parameters import Parameters
+from emulator_core._jax.arrays import ArrayLike
+from emulator_core.parameters import Declared, Parameter, require_one_point
+from emulator_core.registry import Registry
 
-#: Table 2 of Burger et al. (2025).
-PAPER_BARYON_BOX = {
-    "log_mc": (10.0, 16.0),
-    "log_m1": (9.0, 13.0),
-    "log_beta": (-1.0, 0.7),
-    "log_eta": (-0.7, 0.2),
-    "log_theta_inn": (-2.0, 0.0),
-}
+if TYPE_CHECKING:
+    from emulator_core.baryons.responses.base import Response
+
+RESPONSES: "Registry[type[Response]]" = Registry("response", "emulator_core.baryons.responses")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Baryons(Parameters):
-    """Baryonic feedback. All parameters are log10, with masses in Msun/h.
+def _sampled(
+    name: str, prior: tuple[float, float], start: float, proposal: float, latex: str, alias: str
+) -> Parameter:
+    label = rf"\log_{{10}} {latex}"
+    return Parameter(name, *prior, label, None, start, prior, proposal, aliases=(alias,))
+
+
+def with_slopes(parameters: Iterable[Parameter]) -> tuple[Parameter, ...]:
+    """``parameters``, and a slope for each: at scale factor a, x + x_slope (a - 1) is used."""
+    slopes = [
+        Parameter(
+            f"{x.name}_slope",
+            -inf,
+            inf,
+            rf"\mathrm{{d}}{x.latex} / \mathrm{{d}}a",
+            default=0.0,
+            aliases=tuple(f"{alias}_slope" for alias in x.aliases),
+        )
+        for x in parameters
+    ]
+    return (*parameters, *slopes)
+
+
+#: Priors and starts are Tables 2 and 4 of Burger et al. (2025). The aliases are baccoemu's.
+BARYONIFICATION = (
+    _sampled("log_mc", (10.0, 16.0), 14.0, 0.1, r"M_\mathrm{c}", "M_c"),
+    _sampled("log_m1", (9.0, 13.0), 11.0, 0.3, "M_1", "M1_z0_cen"),
+    _sampled("log_beta", (-1.0, 0.7), -0.35, 0.1, r"\beta", "beta"),
+    _sampled("log_eta", (-0.7, 0.2), -0.35, 0.05, r"\eta", "eta"),
+    _sampled("log_theta_inn", (-2.0, 0.0), -1.0, 0.1, r"\theta_\mathrm{inn}", "theta_inn"),
+)
+PAPER_BARYON_BOX = {x.name: (x.low, x.high) for x in BARYONIFICATION}
+BACCOEMU_NAMES = {x.aliases[0]: x.name for x in BARYONIFICATION}
+WITH_SLOPES = with_slopes(BARYONIFICATION)
+
+
+class Baryons(Declared):
+    """Baryonic feedback: the parameters of a response.
+
+    Those of the baryonification are all log10, with masses in Msun/h:
 
     Attributes:
         log_mc: The halo mass at which half of the gas is ejected.
@@ -32,25 +67,33 @@ class Baryons(Parameters):
             other four has such a slope too.
     """
 
-    log_mc: ArrayLike
-    log_m1: ArrayLike
-    log_beta: ArrayLike
-    log_eta: ArrayLike
-    log_theta_inn: ArrayLike
-    log_mc_slope: ArrayLike = 0.0
-    log_m1_slope: ArrayLike = 0.0
-    log_beta_slope: ArrayLike = 0.0
-    log_eta_slope: ArrayLike = 0.0
-    log_theta_inn_slope: ArrayLike = 0.0
+    @classmethod
+    def groups(cls) -> Iterable[tuple[Parameter, ...]]:
+        """The parameters of the baryonification, and of each response that has others."""
+        yield WITH_SLOPES
+        yield from (kind.declared for kind in RESPONSES.values() if kind.declared)
+
+    @classmethod
+    def typical(cls, given: Mapping[str, float]) -> Self:
+        """``given``, and typical values for the rest of its model; by default the paper's."""
+        named = [x for x in cls.groups() if any(y.name in given for y in x)] or [WITH_SLOPES]
+        return cls({x.name: x.typical() for group in named for x in group} | dict(given))
+
+    @classmethod
+    def expect(cls, given: "Baryons") -> "Baryons":
+        """Return ``given`` if it is one point, and raise otherwise."""
+        require_one_point(given, cls)
+        return given
 
     def at(self, z: ArrayLike) -> dict[str, ArrayLike]:
-        """The five parameters at redshift ``z``."""
+        """The parameters at redshift ``z``, with their slopes applied."""
         past = -z / (1 + z)
-        return {x: getattr(self, x) + getattr(self, f"{x}_slope") * past for x in PAPER_BARYON_BOX}
+        today = {name: x for name, x in self.given.items() if not name.endswith("_slope")}
+        return {name: x + self.given.get(f"{name}_slope", 0.0) * past for name, x in today.items()}
 
 
 #: Table 4 of the paper.
-FIDUCIAL = Baryons(log_mc=14.0, log_m1=11.0, log_beta=-0.35, log_eta=-0.35, log_theta_inn=-1.0)
+FIDUCIAL = Baryons({x.name: x.start for x in BARYONIFICATION})
 
 
 class ProfileConstants(NamedTuple):
@@ -69,13 +112,3 @@ class ProfileConstants(NamedTuple):
     core: ArrayLike = 1.0
     log_theta_out: ArrayLike = 0.0
     log_m_inn: ArrayLike = float(np.log10(2.3e13))
-
-
-#: Our name for each of baccoemu's, whose values are log10 too.
-BACCOEMU_NAMES = {
-    "M_c": "log_mc",
-    "M1_z0_cen": "log_m1",
-    "beta": "log_beta",
-    "eta": "log_eta",
-    "theta_inn": "log_theta_inn",
-}

@@ -11,10 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import erf
 
-from emulator_core.arrays import Array, ArrayLike
+from emulator_core._jax.arrays import Array, ArrayLike
+from emulator_core._jax.numerics import with_slope
 from emulator_core.baryons.fractions import Fractions
 from emulator_core.baryons.parameters import Baryons, ProfileConstants
-from emulator_core.numerics import with_slope
+from emulator_core.haloes.nfw import nfw_mass
 
 #: The outer radii of the shells on which profiles are given.
 RADII = np.geomspace(1e-3, 1.0, 80)
@@ -31,27 +32,6 @@ class Profile(NamedTuple):
     retained: Array  # enclosed mass at RADII
     ejected: Array
     ejected_width: ArrayLike
-
-
-def nfw_mass(x: ArrayLike, concentration: ArrayLike) -> Array:
-    """The NFW mass within ``x``: m(c x) / m(c), with m(y) = ln(1 + y) - y / (1 + y)."""
-
-    def m(y: ArrayLike) -> Array:
-        return jnp.log1p(y) - y / (1 + y)
-
-    return m(concentration * x) / m(concentration)
-
-
-@jax.jit
-def nfw_extent(concentration: Array, density: ArrayLike) -> tuple[Array, Array]:
-    """Where an NFW halo's mean density is ``density`` times that within r200c.
-
-    Gives that radius and the mass within it, in units of r200c and M200c.
-    """
-    radius = jnp.ones_like(concentration)
-    for _ in range(6):
-        radius = jnp.cbrt(nfw_mass(radius, concentration) / density)
-    return radius, nfw_mass(radius, concentration)
 
 
 def _enclosed(density: Array) -> Array:

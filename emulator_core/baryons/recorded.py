@@ -5,11 +5,11 @@ a65fe0a). The networks take neither h nor n_s; those here are of the paper's sim
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
 from emulator_core.baryons.parameters import Baryons
 from emulator_core.cosmology.parameters import Cosmology
 
@@ -68,9 +68,11 @@ BISPECTRUM = np.array(
 )
 
 
-def deviations(power: Callable[..., Any], bispectrum: Callable[..., Any]) -> tuple[Floats, Floats]:
+def deviations(
+    power: Callable[..., npt.ArrayLike], bispectrum: Callable[..., npt.ArrayLike]
+) -> tuple[Floats, Floats]:
     """A model over these values, minus 1, as S[z, k] and R. It is called like a `Response`."""
     k, *expected = POWER.T
     s = np.array([power(k, z, COSMOLOGY, BARYONS) for z in POWER_Z])
-    r = bispectrum(*BISPECTRUM.T[2::-1], BISPECTRUM_Z, COSMOLOGY, BARYONS)
+    r = np.asarray(bispectrum(*BISPECTRUM.T[2::-1], BISPECTRUM_Z, COSMOLOGY, BARYONS))
     return s / expected - 1, r / BISPECTRUM[:, 3] - 1

@@ -6,14 +6,15 @@ from typing import Any
 
 import jax
 
-from emulator_core.arrays import Array, ArrayLike, is_traced
-from emulator_core.checks import Checks, Limit
+from emulator_core._jax.arrays import Array, ArrayLike, is_traced
+from emulator_core._jax.checks import Checks, Limit
+from emulator_core._jax.execution import run_masked
 from emulator_core.cosmology.linear import check_cosmology, linear_spectrum
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.errors import InputError, OutOfRangeError, refuse_unknown
-from emulator_core.execution import run_masked
 
 AMPLITUDES = ("sigma8", "S8", "A_s")
+COSMOLOGICAL = Cosmology.names() + AMPLITUDES[1:]
 _REQUIRED = ("Omega_m", "Omega_b", "h", "n_s")
 _A_S = Limit("A_s", 1e-12, 1e-6, "as it is the primordial amplitude itself")
 
@@ -23,9 +24,9 @@ def _sigma8(unit: Cosmology, A_s: ArrayLike) -> tuple[Array, Checks]:
     return (A_s / linear_spectrum(unit).A_s) ** 0.5, check_cosmology(unit) + _A_S.check(A_s)
 
 
-def check_names(names: Mapping[str, Any] | list[str]) -> None:
+def check_names(names: Mapping[str, object] | list[str]) -> None:
     """Raise unless ``names`` are the parameters of a cosmology, with exactly one amplitude."""
-    refuse_unknown(names, Cosmology.names() + AMPLITUDES[1:], "cosmological parameter")
+    refuse_unknown(names, COSMOLOGICAL, "cosmological parameter")
     given = [name for name in AMPLITUDES if name in names]
     if len(given) != 1:
         raise InputError(f"Give exactly one of sigma8, S8 and A_s, not {given or 'none'}")
@@ -43,5 +44,5 @@ def cosmology_from(**parameters: Any) -> Cosmology:
     if s8 is None:
         return cosmo
     if not is_traced(cosmo) and cosmo.Omega_m <= 0:
-        raise OutOfRangeError(f"Omega_m = {cosmo.Omega_m:g} is not above 0, as S8 needs")
+        raise OutOfRangeError(f"Omega_m = {cosmo.Omega_m:g} is not above 0, as S8 needs", "Omega_m")
     return replace(cosmo, sigma8=s8 / cosmo.S8)

@@ -4,10 +4,10 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.polynomial import legendre
 
-from emulator_core.arrays import Array, ArrayLike, Floats
+from emulator_core._jax.arrays import Array, ArrayLike, Floats
+from emulator_core._jax.numerics import gauss_legendre, lookup, matmul
 from emulator_core.cosmology.grids import DISTANCE_EPOCHS, epoch_position
 from emulator_core.cosmology.parameters import Cosmology
-from emulator_core.numerics import gauss_legendre, lookup, matmul
 
 #: c / H0 in Mpc/h.
 HUBBLE_DISTANCE = 2997.92458

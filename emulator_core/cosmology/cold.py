@@ -6,11 +6,11 @@ from functools import cache
 import jax
 import jax.numpy as jnp
 
-from emulator_core.archive import shipped
-from emulator_core.arrays import Array, ArrayLike
+from emulator_core._io.archive import shipped
+from emulator_core._jax.arrays import Array, ArrayLike
 from emulator_core.cosmology.linear import network_inputs
 from emulator_core.cosmology.parameters import Cosmology
-from emulator_core.emulator.network import Network
+from emulator_core.networks.network import Network
 
 
 @cache

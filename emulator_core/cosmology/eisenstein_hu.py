@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from emulator_core.arrays import ArrayLike
+from emulator_core._jax.arrays import ArrayLike
 from emulator_core.cosmology.background import HUBBLE_DISTANCE, NEUTRINO_DENSITY, PHOTON_DENSITY
 from emulator_core.cosmology.parameters import Cosmology
 

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from emulator_core.arrays import Array, ArrayLike, Floats
+from emulator_core._jax.arrays import Array, ArrayLike, Floats
 
 Z_MAX = 5.0
 #: Distances reach further than spectra, for the tails of source distributions.

@@ -3,11 +3,11 @@
 import jax
 import numpy as np
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
+from emulator_core._jax.execution import run
 from emulator_core.cosmology.background import expansion_rate
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.errors import InputError
-from emulator_core.execution import run
 
 #: Halofit's P changes by about 0.1% for such an error in w, or in H at fixed Omega_m.
 _W_TOLERANCE, _H_TOLERANCE = 0.02, 5e-3

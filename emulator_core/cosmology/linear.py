@@ -7,17 +7,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from emulator_core.archive import shipped
-from emulator_core.arrays import Array, ArrayLike, Floats
-from emulator_core.checks import Checks, Limit, check_scalars, limits
+from emulator_core._io.archive import shipped
+from emulator_core._jax.arrays import Array, ArrayLike, Floats
+from emulator_core._jax.checks import Checks, Limit, check_scalars, limits
+from emulator_core._jax.numerics import lookup, matmul, spline_basis
 from emulator_core.cosmology.background import growth, matter_fraction
 from emulator_core.cosmology.eisenstein_hu import ln_smooth_power, sound_horizon
 from emulator_core.cosmology.grids import EPOCHS, LN_X, wavenumber_position
 from emulator_core.cosmology.parameters import TABLE_AMPLITUDE, Cosmology
 from emulator_core.cosmology.table import LN_SOUND_HORIZON, LinearTable
 from emulator_core.cosmology.variance import SIGMA8_LN_K, SIGMA8_WEIGHTS
-from emulator_core.emulator.network import Network
-from emulator_core.numerics import lookup, matmul, spline_basis
+from emulator_core.networks.network import Network
 
 #: The network gives ln(P_CAMB / P_analytic) at these redshifts and nodes of `LN_X`. Beyond them,
 #: at k below 0.0002 or above 50 h/Mpc at the least, that ratio is held constant.

@@ -1,13 +1,15 @@
 """The parameters of a flat w0waCDM universe with massive neutrinos."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
-from emulator_core.arrays import ArrayLike, is_traced
-from emulator_core.checks import Limit
+import jax
+
+from emulator_core._jax.arrays import ArrayLike, is_traced
+from emulator_core._jax.checks import Limit
 from emulator_core.cosmology.table import LinearTable
 from emulator_core.errors import InputError
-from emulator_core.parameters import Parameters
+from emulator_core.parameters import checked_value, require_one_point
 
 #: m_nu / (Omega_nu h^2) in eV, as in CAMB for N_eff = 3.044.
 NEUTRINO_MASS_PER_DENSITY = 93.04
@@ -32,8 +34,9 @@ _PHYSICAL = (
 _FROM_TABLE: Any = None
 
 
+@jax.tree_util.register_pytree_node_class
 @dataclass(frozen=True, kw_only=True)
-class Cosmology(Parameters):
+class Cosmology:
     """A flat w0waCDM cosmology.
 
     Attributes:
@@ -57,7 +60,7 @@ class Cosmology(Parameters):
     m_nu: ArrayLike = 0.0
     w0: ArrayLike = -1.0
     wa: ArrayLike = 0.0
-    linear: LinearTable | None = field(default=None, metadata={"number": False})
+    linear: LinearTable | None = None
 
     def __post_init__(self) -> None:
         if self.linear is not None and not isinstance(self.linear, LinearTable):
@@ -66,7 +69,7 @@ class Cosmology(Parameters):
             if self.linear is None:
                 raise InputError("Cosmology needs sigma8, or a table to take it from")
             object.__setattr__(self, "sigma8", self.linear.sigma8)
-        super().__post_init__()
+        vars(self).update({name: checked_value(name, x) for name, x in self.numbers().items()})
         for limit in _PHYSICAL:
             if isinstance(value := getattr(self, limit.name), float):
                 limit.enforce(value)
@@ -79,6 +82,32 @@ class Cosmology(Parameters):
             if not TABLE_AMPLITUDE.low <= ratio <= TABLE_AMPLITUDE.high:
                 raise InputError(TABLE_AMPLITUDE.complaint(ratio))
             object.__setattr__(self, "sigma8", float(self.linear.sigma8))
+
+    @staticmethod
+    def names() -> tuple[str, ...]:
+        """The names of the numerical parameters."""
+        return _FIELDS[:-1]
+
+    def numbers(self) -> dict[str, ArrayLike]:
+        """Those parameters by name."""
+        return {name: getattr(self, name) for name in self.names()}
+
+    @classmethod
+    def expect(cls, given: "Cosmology") -> "Cosmology":
+        """Return ``given`` if it is one cosmology, and raise otherwise."""
+        require_one_point(given, cls)
+        return given
+
+    def tree_flatten(self) -> tuple[list[object], None]:
+        """Split into JAX's leaves."""
+        return [getattr(self, name) for name in _FIELDS], None
+
+    @classmethod
+    def tree_unflatten(cls, _: None, values: list[object]) -> Self:
+        """Without the checks, as JAX also rebuilds it around gradients and placeholders."""
+        instance = object.__new__(cls)
+        vars(instance).update(zip(_FIELDS, values, strict=True))
+        return instance
 
     @property
     def Omega_nu(self) -> ArrayLike:
@@ -94,3 +123,6 @@ class Cosmology(Parameters):
     def S8(self) -> ArrayLike:
         """sigma8 (Omega_m / 0.3)^(1/2)."""
         return self.sigma8 * (self.Omega_m / 0.3) ** 0.5
+
+
+_FIELDS = tuple(field.name for field in fields(Cosmology))

@@ -1,12 +1,14 @@
 """A linear spectrum, and optionally distances, from a Boltzmann code."""
 
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Self
 
 import jax
 import numpy as np
+import numpy.typing as npt
 from scipy.interpolate import CubicSpline
 
-from emulator_core.arrays import Array, ArrayLike, Floats, ascending, finite_floats
+from emulator_core._jax.arrays import Array, ArrayLike, Floats, ascending, finite_floats
 from emulator_core.cosmology.grids import DISTANCE_EPOCHS, EPOCHS, LN_X, Z_MAX
 from emulator_core.cosmology.variance import SIGMA8_LN_K, SIGMA8_WEIGHTS
 from emulator_core.errors import InputError
@@ -36,7 +38,9 @@ class LinearTable:
     reduced_distance: Array | None  # chi / ln(1 + z)
     z_max: float
 
-    def __init__(self, k: Any, z: Any, P: Any, chi: Any = None) -> None:
+    def __init__(
+        self, k: npt.ArrayLike, z: npt.ArrayLike, P: npt.ArrayLike, chi: npt.ArrayLike | None = None
+    ) -> None:
         k, z, power = ascending("k", k), ascending("z", z), finite_floats("P", P)
         if power.shape == (k.size, z.size) != (z.size, k.size):
             power = power.T
@@ -56,12 +60,12 @@ class LinearTable:
                 raise InputError(f"chi has {chi.size} values for {z.size} redshifts")
             self.reduced_distance = _resample(epochs[1:], chi[1:] / epochs[1:], DISTANCE_EPOCHS)
 
-    def tree_flatten(self) -> tuple[tuple[Any, ...], float]:
+    def tree_flatten(self) -> tuple[tuple[object, ...], float]:
         """Split into JAX's leaves and static data."""
         return (self.ln_power, self.ln_k_range, self.sigma8, self.reduced_distance), self.z_max
 
     @classmethod
-    def tree_unflatten(cls, z_max: float, leaves: Any) -> Self:
+    def tree_unflatten(cls, z_max: float, leaves: Sequence[Array]) -> Self:
         """Undo `tree_flatten`."""
         table = object.__new__(cls)
         table.ln_power, table.ln_k_range, table.sigma8, table.reduced_distance = leaves

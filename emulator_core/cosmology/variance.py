@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import spherical_jn
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
 
 
 def top_hat_weights(ln_k: Floats, radius: Floats | float) -> Floats:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
 from emulator_core.covariance.edge import aperture_edge, triplet_edge
 from emulator_core.covariance.gaussian_pairs import pair_covariance
 from emulator_core.covariance.gaussian_range import range_covariance

@@ -13,12 +13,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
 from emulator_core.covariance.footprint import SIGNAL, Footprint
 from emulator_core.covariance.observed import Observed
 from emulator_core.covariance.pair_filters import PairFilters
 from emulator_core.datasets.rows import Row
-from emulator_core.lensing.filters import ARCMIN, aperture_filter, second_order_filters
+from emulator_core.statistics.filters import ARCMIN, aperture_filter, second_order_filters
 
 #: u(x)^2 averages both x^0 and x^-3 to their values at this x.
 _PEAK = 1.31

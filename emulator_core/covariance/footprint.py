@@ -21,8 +21,8 @@ import numpy as np
 from scipy.interpolate import PchipInterpolator, RegularGridInterpolator
 from scipy.special import j1
 
-from emulator_core.arrays import Floats
-from emulator_core.lensing.filters import ARCMIN
+from emulator_core._jax.arrays import Floats
+from emulator_core.statistics.filters import ARCMIN
 
 #: What is at a point: the indices of the axes called "kind".
 SIGNAL, NOISE = 0, 1

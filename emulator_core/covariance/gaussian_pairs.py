@@ -15,12 +15,12 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.special import jv
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
+from emulator_core._jax.numerics import gauss_legendre
 from emulator_core.covariance.footprint import MEAN, NOISE, SIGNAL, Counts, Footprint
 from emulator_core.covariance.observed import Observed
 from emulator_core.datasets.rows import CORRELATIONS, Row, mean_separation
-from emulator_core.lensing.filters import ARCMIN, Filter, second_order_filters
-from emulator_core.numerics import gauss_legendre
+from emulator_core.statistics.filters import ARCMIN, Filter, second_order_filters
 
 #: B modes add to xi+ and subtract from xi-.
 _B_MODES = {"xi_plus": 1, "xi_minus": -1}

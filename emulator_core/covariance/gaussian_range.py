@@ -10,7 +10,7 @@ from itertools import permutations, product
 import numpy as np
 from tqdm import tqdm
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
 from emulator_core.covariance.footprint import NOISE, SIGNAL
 from emulator_core.covariance.gaussian_triplets import own_gains, triangle_factors
 from emulator_core.covariance.observed import Observed

@@ -16,12 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
 from emulator_core.covariance.footprint import MEAN, NOISE, SIGNAL
 from emulator_core.covariance.observed import Observed
 from emulator_core.datasets.rows import Row
-from emulator_core.lensing.filters import aperture_filter
 from emulator_core.lensing.triangle_grid import Resolution, Span, TriangleGrid
+from emulator_core.statistics.filters import aperture_filter
 
 _TRIANGLES = Resolution(per_ln_ell=3.0, per_ln_u=2.0, above_corner=4, angles=4)
 #: The sides of an aperture's triplets are taken to be at most this many of the largest radius.

@@ -1,6 +1,6 @@
 """The matter along the line of sight, as thin slices that are independent of each other."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import jax
@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import sici
 
-from emulator_core.arrays import Array, Floats
-from emulator_core.baryons.haloes import CRITICAL_DENSITY, Haloes, haloes
+from emulator_core._jax.arrays import Array, Floats
+from emulator_core._jax.execution import run
 from emulator_core.baryons.parameters import Baryons
-from emulator_core.baryons.profiles import nfw_extent
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.covariance.footprint import Footprint
-from emulator_core.execution import run
+from emulator_core.haloes.nfw import nfw_extent
+from emulator_core.haloes.population import CRITICAL_DENSITY, Haloes, haloes
 from emulator_core.lensing.model import LensingModel
 from emulator_core.lensing.systematics import Systematics
 from emulator_core.matter import MatterSpectra, tabulate
@@ -76,7 +76,9 @@ def halo_lenses(
     """
     cosmo, baryons, systematics = point
     z, chi, depth, weights = model.slices(cosmo, systematics, _SLICES)
-    gravity, (population, edge, outer) = MatterSpectra(cosmo), run(_populations, cosmo, z)
+    feedback = () if baryons is None else (baryons, model.response)
+    matter = MatterSpectra(cosmo, *feedback, gravity=model.options.gravity, beyond_range="hold")
+    population, edge, outer = run(_populations, cosmo, z)
     volume = population.mass * outer / (CRITICAL_DENSITY * cosmo.Omega_cold)
     scale, reach = population.radius / population.concentration, population.concentration * edge
     z, chi, depth = z[:, None], chi[:, None], depth[:, None]
@@ -85,20 +87,17 @@ def halo_lenses(
         u = _nfw_transform((scale / chi)[..., None] * (ell + 0.5), np.asarray(reach)[..., None])
         return (volume / chi**2)[..., None] * u
 
-    def projected(name: str, legs: Floats) -> Floats:
-        ks = [np.minimum((ell + 0.5) / chi, 1e5) for ell in legs[: 1 if name == "power" else 3]]
-        values = getattr(gravity, name)(*ks, z) * depth / chi ** (2 * len(legs) - 2)
-        if baryons is not None:
-            values *= getattr(model.response, name)(*ks, model.response.held(z), cosmo, baryons)
-        return values
+    def projected(spectrum: Callable[..., Array], ells: Iterable[Floats], order: int) -> Floats:
+        ks = [np.minimum((ell + 0.5) / chi, 1e5) for ell in ells]
+        return np.asarray(spectrum(*ks, z)) * depth / chi ** (2 * order - 2)
 
-    linear = gravity.linear_power(np.maximum(footprint.multipoles / chi, 1e-6), z)
+    linear = matter.linear_power(np.maximum(footprint.multipoles / chi, 1e-6), z)
     return Lenses(
         weights,
         np.asarray(population.density * chi**2 * depth),
         profiles,
-        lambda ell: projected("power", np.array([ell, ell])),
-        lambda sides: projected("bispectrum", sides),
+        lambda ell: projected(matter.power, [ell], 2),
+        lambda sides: projected(matter.bispectrum, sides, 3),
         np.asarray(population.b1),
         np.asarray(linear / (chi**2 * depth)) @ footprint.window,
     )

@@ -21,15 +21,15 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from tqdm import tqdm
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
+from emulator_core._jax.numerics import even_steps, spline_basis
 from emulator_core.covariance.footprint import NOISE, SIGNAL
 from emulator_core.covariance.lenses import Lenses
 from emulator_core.covariance.observed import Observed
 from emulator_core.covariance.pair_filters import PairFilters
 from emulator_core.datasets.rows import Row
-from emulator_core.lensing.filters import second_order_filters
 from emulator_core.lensing.second_order import spectrum_nodes
-from emulator_core.numerics import even_steps, spline_basis
+from emulator_core.statistics.filters import second_order_filters
 
 #: dln X / d delta_b of what is not in the one-halo term: for P from Takada & Hu (2013) at a slope
 #: of -1.5, and for B the growth term of Chan et al. (2018).

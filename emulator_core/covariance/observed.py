@@ -7,12 +7,12 @@ import numpy as np
 from scipy import fft
 from scipy.interpolate import CubicSpline
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
 from emulator_core.covariance.footprint import Footprint, positive_part
 from emulator_core.datasets.rows import Edges
-from emulator_core.lensing.filters import ARCMIN
 from emulator_core.lensing.pixel_window import pixel_window
 from emulator_core.lensing.second_order import spectrum_nodes
+from emulator_core.statistics.filters import ARCMIN
 
 #: C_ell between two source bins, counted from 1.
 Spectrum = Callable[[Floats, tuple[int, int]], Floats]

@@ -16,13 +16,13 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
+from emulator_core._jax.numerics import even_steps, gauss_legendre
 from emulator_core.covariance.gaussian_triplets import pair_numbers
 from emulator_core.datasets.rows import Edges, Row
-from emulator_core.lensing.filters import ARCMIN, aperture_filter
 from emulator_core.lensing.range_weights import range_span
 from emulator_core.lensing.three_point import RangeFilter
-from emulator_core.numerics import even_steps, gauss_legendre
+from emulator_core.statistics.filters import ARCMIN, aperture_filter
 
 Indices = NDArray[np.intp]
 

@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 from scipy.linalg import block_diag, lapack
 
-from emulator_core.arrays import Floats, finite_floats
+from emulator_core._jax.arrays import Floats, finite_floats
 from emulator_core.datasets.rows import CORRELATIONS, Row
 from emulator_core.errors import InputError
 
@@ -21,7 +21,7 @@ _ROUNDING, _MOST_ASYMMETRY = 1e-4, 0.05
 
 
 def symmetric_covariance(
-    values: Any, size: int, name: str = "The covariance", remarks: list[str] | None = None
+    values: npt.ArrayLike, size: int, name: str = "The covariance", remarks: list[str] | None = None
 ) -> Floats:
     """``values`` as a covariance of ``size`` rows, replaced by (C + C^T) / 2.
 

@@ -11,15 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from emulator_core.arrays import Floats
-from emulator_core.datasets.rows import CORRELATIONS, STATISTICS, Row, mean_separation
-from emulator_core.datasets.text_lines import Lines, find_dialect, number, read_lines
+from emulator_core._io.text_lines import Lines, find_dialect, number, read_lines
+from emulator_core._jax.arrays import Floats
+from emulator_core.datasets.rows import Row, mean_separation
 from emulator_core.errors import InputError, refuse_unknown
+from emulator_core.statistics import STATISTICS
 
-_SPELLINGS = {name: name for name in STATISTICS} | {
-    **dict.fromkeys(["xip", "xi+", "xi_p", "xiplus", "shear_xi_plus"], "xi_plus"),
-    **dict.fromkeys(["xim", "xi-", "xi_m", "ximinus", "shear_xi_minus"], "xi_minus"),
-}
 #: Probes that surveys cut in the same file, and that we do not model.
 _OTHER_PROBES = re.compile(
     r"gammat|gamma_t|gammax|wtheta|w_theta|w|en|bn|cosebis|peee|pnee|(cl|galaxy|shear_cl)(_\w+)?"
@@ -28,6 +25,13 @@ _OTHER_PROBES = re.compile(
 _OTHER_UNIT = re.compile(r"[\[(](deg|degrees?|rad|radians?|arcsec)[\])]", re.IGNORECASE)
 _NO_LIMIT = ("null", "none", "-", "")
 _ANGLE_RANGE = re.compile(r"angle_range_(.+?)((?:_\d+){2,3})")
+
+
+def _spellings() -> dict[str, str]:
+    """Our name for each way to write a statistic."""
+    return {
+        x: name for name, kind in STATISTICS.items() for x in (name, kind.section, *kind.spellings)
+    }
 
 
 class Cut(NamedTuple):
@@ -53,7 +57,7 @@ class Cut(NamedTuple):
         removed = np.zeros(len(rows), bool)
         for index in np.flatnonzero(mine).tolist():
             scales = rows[index].scales
-            if self.by_angle and self.statistic in CORRELATIONS:
+            if self.by_angle and rows[index].is_binned:
                 stated = np.nan if angles is None else angles[index]
                 angle = mean_separation(*scales) if np.isnan(stated) else stated
                 removed[index] = not self.low <= angle <= self.high
@@ -66,7 +70,7 @@ def _cut(origin: str, name: str, bins: Sequence[str], ends: object, *, by_angle:
     """A cut, whose statistic is one of ours or a known other probe."""
     name = name.lower()
     if not _OTHER_PROBES.fullmatch(name):
-        refuse_unknown([name], _SPELLINGS, f"statistic in the scale cut {origin}:")
+        refuse_unknown([name], _spellings(), f"statistic in the scale cut {origin}:")
     if isinstance(ends, str):
         ends = ends.replace(",", " ").split()
     cells = [str(x).lower() for x in ends] if isinstance(ends, list | tuple | np.ndarray) else []
@@ -84,7 +88,7 @@ def _cut(origin: str, name: str, bins: Sequence[str], ends: object, *, by_angle:
     if not low <= high:
         raise InputError(f"The scale cut {origin} is reversed")
     numbers = tuple(int(float(x)) for x in bins)
-    return Cut(origin, _SPELLINGS.get(name, name), numbers, low, high, by_angle)
+    return Cut(origin, _spellings().get(name, name), numbers, low, high, by_angle)
 
 
 def _cuts_of(key: str, value: object, origin: str) -> list[Cut]:
@@ -121,7 +125,7 @@ def _from_ini(path: Path, lines: Lines) -> list[Cut]:
             if value.lower() not in ("f", "false", "n", "no"):
                 raise InputError(f"{path}: {key} is not read; list the pairs, as cut_xip = 1,2 1,3")
         elif key == "data_sets" and value != "all":
-            kept = {_SPELLINGS.get(name.lower()) for name in value.split()}
+            kept = {_spellings().get(name.lower()) for name in value.split()}
             if kept != {None}:  # n(z) modules have an option of this name too.
                 left_out = sorted({"xi_plus", "xi_minus"} - kept)
                 cuts += [Cut(f"data_sets in {path}", name, (), inf, inf) for name in left_out]
@@ -142,7 +146,7 @@ def _from_table(path: Path, lines: Lines) -> list[Cut]:
         cells = dialect.cells(text)
         name, *rest = " ".join(cells).split() or [""]
         values = sum(number(x) is not None or x.lower() in _NO_LIMIT for x in rest)
-        is_named = get_close_matches(name.lower(), _SPELLINGS, cutoff=0.8)
+        is_named = get_close_matches(name.lower(), _spellings(), cutoff=0.8)
         if not (cuts or values >= 2 or (is_named and any(x[0].isdigit() for x in rest))):
             continue
         origin = f"on line {place} of {path}"

@@ -11,16 +11,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from emulator_core.archive import read_archive, shipped, write_archive
-from emulator_core.arrays import Floats, finite_floats
-from emulator_core.datasets import sacc_files
+from emulator_core._io.archive import read_archive, shipped, write_archive
+from emulator_core._io.files import user_path
+from emulator_core._jax.arrays import Floats, finite_floats
 from emulator_core.datasets.covariance import symmetric_covariance
 from emulator_core.datasets.cuts import Cut, cuts_from, read_cuts
+from emulator_core.datasets.formats import sacc_files
+from emulator_core.datasets.formats.content import HEADER, VERSION, FileContent, is_sacc
 from emulator_core.datasets.rows import Edges, Row, check_rows, places, side_edges
 from emulator_core.datasets.sources import Sources
-from emulator_core.datasets.survey_files import HEADER, VERSION, Measurement, is_sacc
 from emulator_core.errors import InputError, refuse_unknown
-from emulator_core.files import user_path
 
 _FORMAT = "bcm-likelihood data set"
 #: The name of the data set that comes with the package.
@@ -201,7 +201,7 @@ class DataSet:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the data set as an ``.npz`` file, or as SACC if named .fits, .sacc or .hdf5."""
         file = user_path(path)
-        content = Measurement(
+        content = FileContent(
             self.rows,
             self.values,
             self.covariance,
@@ -210,7 +210,7 @@ class DataSet:
             **{name: getattr(self, name) for name in HEADER},
         )
         if sacc_files.is_named_sacc(file):
-            sacc_files.write_measurement(file, content)
+            sacc_files.write_content(file, content)
         elif file.suffix.lower() in (".yaml", ".yml", ".txt", ".csv", ".npy", ".gz"):
             raise InputError(f"Name a data set .npz, or .fits, .sacc or .hdf5 for SACC, not {file}")
         else:
@@ -220,7 +220,7 @@ class DataSet:
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a file that `save` wrote, or the example if ``path`` is "euclid_dr1"."""
         file = data_path(path)
-        content = sacc_files.read_measurement(file) if is_sacc(file) else read_npz(file)
+        content = sacc_files.read_content(file) if is_sacc(file) else read_npz(file)
         if not content.states_range or content.covariance is None or isinstance(content.nz, str):
             raise InputError(f"{path} is not a whole data set of ours; read it with load_data")
         try:
@@ -241,7 +241,7 @@ def data_path(name: str | os.PathLike[str]) -> Path:
     return shipped(f"{EXAMPLE}.npz") if str(name) == EXAMPLE else user_path(name)
 
 
-def _write_npz(path: Path, content: Measurement) -> None:
+def _write_npz(path: Path, content: FileContent) -> None:
     arrays = {
         "z": content.nz[0],
         "nz": content.nz[1],
@@ -256,7 +256,7 @@ def _write_npz(path: Path, content: Measurement) -> None:
     write_archive(path, _FORMAT, content.version(), content.header(), arrays)
 
 
-def read_npz(path: Path) -> Measurement:
+def read_npz(path: Path) -> FileContent:
     """The content of a data set in our own format."""
     with read_archive(path, _FORMAT, VERSION) as (header, arrays):
         columns = (arrays[name].tolist() for name in ("statistic", "bins", "scales"))
@@ -264,7 +264,7 @@ def read_npz(path: Path) -> Measurement:
             Row(statistic, tuple(filter(None, bins)), tuple(filter(None, scales)))
             for statistic, bins, scales in zip(*columns, strict=True)
         )
-        return Measurement(
+        return FileContent(
             rows,
             arrays["values"],
             arrays["covariance"],

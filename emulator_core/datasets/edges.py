@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from emulator_core.arrays import Floats, ascending
-from emulator_core.datasets.rows import CORRELATIONS, Row, mean_separation
+from emulator_core._jax.arrays import Floats, ascending
+from emulator_core.datasets.rows import Row, mean_separation
 from emulator_core.errors import InputError
 
 #: How far, as a share of a bin's width in ln theta, its angle may lie below its geometric centre
@@ -47,7 +47,7 @@ def with_edges(rows: Sequence[Row], stated: Mapping[str, Floats]) -> tuple[Row, 
     if any(values.size < 2 or values[0] <= 0 for values in edges.values()):
         raise InputError("edges must be two or more angles above 0")
     for row in rows:
-        if row.statistic in CORRELATIONS and len(row.scales) == 1 and row.statistic not in edges:
+        if row.is_binned and len(row.scales) == 1 and row.statistic not in edges:
             angles = [x.scales[0] for x in rows if x.statistic == row.statistic]
             raise InputError(
                 f"it gives {row.statistic} at angles from {min(angles):.4g} to {max(angles):.4g} "

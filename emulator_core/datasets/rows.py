@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from emulator_core.arrays import ascending, finite_floats
+from emulator_core._jax.arrays import ascending, finite_floats
 from emulator_core.errors import InputError, refuse_unknown
+from emulator_core.statistics import STATISTICS
 
+#: The statistics that are measured by counting pairs.
 CORRELATIONS = ("xi_kappa", "xi_plus", "xi_minus")
-#: The number of bins and of scales in a row of each statistic, in the order of a data vector.
-STATISTICS = dict.fromkeys(CORRELATIONS, (2, 2)) | {"map2": (2, 1), "map3": (3, 3)}
 
 #: In arcmin.
 SMALLEST_SCALE, LARGEST_SCALE = 0.05, 1200.0
@@ -35,12 +35,17 @@ class Row(NamedTuple):
     bins: tuple[int, ...]
     scales: tuple[float, ...]
 
+    @property
+    def is_binned(self) -> bool:
+        """Whether its scales are the edges of an angular bin."""
+        return STATISTICS[self.statistic].is_binned
+
     def key(self, *, has_vertex: bool = False) -> "Row":
         """The same for all rows that stand for the same measurement.
 
         With ``has_vertex``, Map3 is of limited range, which sets its first bin and radius apart.
         """
-        if self.statistic != "map3":
+        if len(self.bins) == 2:
             return self._replace(bins=tuple(sorted(self.bins)))
         legs = list(zip(self.bins, self.scales, strict=True))
         bins, scales = zip(
@@ -54,7 +59,7 @@ def mean_separation(low: Any, high: Any) -> Any:
     return 2 / 3 * (high**3 - low**3) / (high**2 - low**2)
 
 
-def side_edges(given: Any) -> Edges | None:
+def side_edges(given: object) -> Edges | None:
     """A ``map3_range``, checked."""
     if given is None:
         return None
@@ -67,24 +72,24 @@ def side_edges(given: Any) -> Edges | None:
     return tuple(edges.tolist())
 
 
-def _radii(name: str, values: Any) -> list[float]:
+def _radii(name: str, values: object) -> list[float]:
     radii = np.atleast_1d(finite_floats(name, values))
     if radii.ndim != 1 or not 0 < len(set(radii.tolist())) == radii.size <= MAX_RADII:
         raise InputError(f"{name} must be a list of 1 to {MAX_RADII} different radii in arcmin")
     return radii.tolist()
 
 
-def _rows_of(statistic: str, n_bins: int, values: Any) -> Iterable[Row]:
+def _rows_of(statistic: str, n_bins: int, values: object) -> Iterable[Row]:
     bins = range(1, n_bins + 1)
-    if statistic == "map3":
+    if STATISTICS[statistic].order == 3:
         radii = _radii(statistic, values)
         if (count := comb(n_bins * len(radii) + 2, 3)) > MAX_ROWS:
-            raise InputError(f"Map3 would have {count} values, past the limit of {MAX_ROWS}")
+            raise InputError(f"{statistic} would have {count} values, past the limit of {MAX_ROWS}")
         triples = combinations_with_replacement([(b, r) for b in bins for r in radii], 3)
         rows = (Row(statistic, (a[0], b[0], c[0]), (a[1], b[1], c[1])) for a, b, c in triples)
         return sorted(rows, key=lambda row: row.bins)
     scales: list[tuple[float, ...]]
-    if statistic == "map2":
+    if not STATISTICS[statistic].is_binned:
         scales = [(radius,) for radius in _radii(statistic, values)]
     else:
         scales = list(pairwise(ascending(f"The edges of {statistic}", values).tolist()))
@@ -95,7 +100,7 @@ def _rows_of(statistic: str, n_bins: int, values: Any) -> Iterable[Row]:
     )
 
 
-def all_rows(n_bins: int, scales: Mapping[str, Any]) -> tuple[Row, ...]:
+def all_rows(n_bins: int, scales: Mapping[str, object]) -> tuple[Row, ...]:
     """Every distinct value, by statistic, then by bins, then by scales.
 
     ``scales`` maps statistics to their bin edges or radii, or to None to leave them out.
@@ -111,19 +116,18 @@ def check_rows(rows: Sequence[Row], n_bins: int) -> None:
         raise InputError(
             f"Choose 1 to {MAX_ROWS} values of {', '.join(STATISTICS)}, not {len(rows)}"
         )
-    refuse_unknown({row.statistic for row in rows}, STATISTICS, "statistic")
+    kinds = {name: STATISTICS[name] for name in {row.statistic for row in rows}}
     for row in rows:
-        if (len(row.bins), len(row.scales)) != STATISTICS[row.statistic]:
-            raise InputError(
-                "{} needs {} bins and {} scales".format(row, *STATISTICS[row.statistic])
-            )
+        kind = kinds[row.statistic]
+        if (len(row.bins), len(row.scales)) != (kind.order, len(kind.scale_names)):
+            raise InputError(f"{row} needs {kind.order} bins and {len(kind.scale_names)} scales")
         if not all(1 <= number <= n_bins for number in row.bins):
             raise InputError(f"{row}: the source bins are numbered from 1 to {n_bins}")
         if not all(SMALLEST_SCALE <= scale <= LARGEST_SCALE for scale in row.scales):
             raise InputError(
                 f"{row}: scales must lie in [{SMALLEST_SCALE}, {LARGEST_SCALE}] arcmin"
             )
-        if row.statistic in CORRELATIONS and not row.scales[1] > row.scales[0] * (1 + 1e-6):
+        if kind.is_binned and not row.scales[1] > row.scales[0] * (1 + 1e-6):
             raise InputError(f"{row}: the upper edge must be above the lower")
 
 

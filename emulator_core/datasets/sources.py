@@ -4,17 +4,18 @@ import hashlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+import numpy.typing as npt
 from scipy.interpolate import PchipInterpolator
 
-from emulator_core.arrays import Floats, ascending, finite_floats
-from emulator_core.datasets import fits_files, sacc_files
-from emulator_core.datasets.nz_files import NzOptions, on_common_grid, read_nz
-from emulator_core.datasets.survey_files import Table, container_of, is_sacc
+from emulator_core._io.files import user_path
+from emulator_core._jax.arrays import Floats, ascending, finite_floats
+from emulator_core.datasets.formats import fits_files, sacc_files
+from emulator_core.datasets.formats.content import Table, container_of, is_sacc
+from emulator_core.datasets.formats.nz_files import NzOptions, on_common_grid, read_nz
 from emulator_core.errors import InputError
-from emulator_core.files import user_path
 
 FileName = str | os.PathLike[str]
 
@@ -47,7 +48,7 @@ class Sources:
             interpolated with a shape-preserving cubic and is zero outside the table.
     """
 
-    def __init__(self, z: Any, nz: Any) -> None:
+    def __init__(self, z: npt.ArrayLike, nz: npt.ArrayLike) -> None:
         self.z = ascending("z", z)
         self.nz = np.atleast_2d(finite_floats("nz", nz))
         if self.nz.ndim != 2 or self.nz.shape[1] != self.z.size or not self.nz.size:

@@ -1,4 +1,4 @@
-"""The lensing and alignment kernels of the source bins, on a fine grid in sqrt(z)."""
+"""The kernels of the source bins, on a fine grid in sqrt(z)."""
 
 from typing import NamedTuple
 
@@ -6,32 +6,23 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from emulator_core.arrays import Array
-from emulator_core.checks import Checks, Limit, check_scalars, limits
+from emulator_core._jax.arrays import Array
+from emulator_core._jax.checks import Checks, Limit
+from emulator_core._jax.numerics import lookup, lookup_columns, with_slope
 from emulator_core.cosmology.background import HUBBLE_DISTANCE, comoving_distance
 from emulator_core.cosmology.grids import Z_MAX, Z_MAX_DISTANCE, epoch_position
+from emulator_core.cosmology.universe import Universe
 from emulator_core.datasets.sources import Sources
 from emulator_core.errors import InputError
-from emulator_core.lensing.systematics import Systematics
-from emulator_core.matter import Universe
-from emulator_core.numerics import lookup, lookup_columns
+from emulator_core.lensing.systematics import MATTER, Cells, Systematic, Systematics
+from emulator_core.lensing.systematics.photo_z import LARGEST_SHIFT
 
-#: C1 rho_crit of Bridle & King (2007).
-_ALIGNMENT_CONSTANT = 0.013877
 #: Lenses end where this share of the sources is left, plus room for photo-z shifts.
 _TAIL, _ROOM = 1e-3, 0.15
 #: A larger share of sources behind the model's last redshift is refused.
 _MOST_BEYOND = 0.01
 _CELLS = 512
 
-_REASON = "the range of the systematics"
-_SHIFT, _CALIBRATION = Limit("dz", -0.3, 0.3, _REASON), Limit("m", -0.5, 0.5, _REASON)
-SYSTEMATICS_LIMITS = (
-    _SHIFT,
-    _CALIBRATION,
-    *limits({"A_ia": (-50, 50), "alpha_ia": (-20, 20), "z_pivot": (0, 5)}, _REASON),
-)
-_NO_ALIGNMENTS = Limit("A_ia", 0, 0, "as alignments of a single source plane are undefined")
 _LOST = Limit(
     "the lensing efficiency at the last lens",
     -1,
@@ -88,13 +79,13 @@ class Kernels:
         self.top = float(np.sqrt(_last_lens(sources, limit, hold=hold)))
         self.cells = cells = int(_CELLS * accuracy)
         self._step = self.top / cells
-        farthest = min(sources.depth(1e-9) + _SHIFT.high, Z_MAX_DISTANCE)
+        farthest = min(sources.depth(1e-9) + LARGEST_SHIFT, Z_MAX_DISTANCE)
         halves = np.arange(2 * max(int(np.sqrt(farthest) / self._step), cells + 1) + 1)
         self._fine_z = (halves * self._step / 2) ** 2
         self._middles, self._cell_dz = self._fine_z[1::2], np.diff(self._fine_z[::2])
         self.tables = self.tabulate(sources)
         densest = (self.tables.density * self._cell_dz).max()
-        self._is_plane = densest > 0.15 / accuracy or sources.z.size == 1
+        self._is_plane = bool(densest > 0.15 / accuracy) or sources.z.size == 1
         self._cut_short = hold and np.isclose(self.top**2, Z_MAX)
         self.depth_ratio = cells / max((self.tables.behind > 0.5).sum(axis=1).min(), cells / 10)
 
@@ -113,40 +104,46 @@ class Kernels:
             growth=jnp.exp(lookup(ln_growth, epoch_position(self._middles[: self.cells]))),
         )
 
-    def _shifted(self, tables: Tables, dz: Array) -> tuple[jax.Array, jax.Array]:
+    def _moved(self, tables: Tables, effects: list[Systematic]) -> tuple[jax.Array, jax.Array]:
         """The share of sources behind each cell and their density, renormalised to z > 0."""
-        z = self._middles[:, None] - dz
+
+        def stated(z: Array) -> Array:
+            for effect in effects:
+                z = effect.stated_redshift(z)
+            return z
+
+        z, slope = with_slope(stated, np.tile(self._middles[:, None], len(tables.behind)))
         position = jnp.sqrt(jnp.maximum(z, 1e-12)) / self._step - 0.5
         position = jnp.minimum(position, len(self._middles) - 1)
         behind = lookup_columns(tables.behind.T, position)
-        density = jnp.where(z > 0, lookup_columns(tables.density.T, position), 0)
+        density = jnp.where(z > 0, slope * lookup_columns(tables.density.T, position), 0)
         return (behind / behind[0]).T, (density / behind[0]).T
 
     def __call__(
         self, geometry: Geometry, systematics: Systematics, tables: Tables | None = None
-    ) -> tuple[jax.Array, Checks]:
-        """q[bin, cell] in h/Mpc: (1 + m) [g chi / a - A_ia C1 rho_crit Omega_m n(chi) / D].
+    ) -> tuple[dict[str, Array], Checks]:
+        """q[bin, cell] in h/Mpc of each field. For `MATTER`, lensing gives g chi / a.
 
         g / (3 Omega_m H0^2 / 2 c^2) = Int dchi' n(chi') (1 - chi / chi'), which by parts is
         chi Int dchi' / chi'^2 times the share of sources behind chi'.
         """
-        n_bins, lenses = len(self.tables.behind), slice(self.cells)
-        behind, density = self._shifted(
-            tables or self.tables, jnp.broadcast_to(systematics.dz, (n_bins,))
-        )
+        effects, lenses = systematics.effects(), slice(self.cells)
+        behind, density = self._moved(tables or self.tables, effects)
         chi, far, near = geometry.chi[1::2], geometry.chi[2::2], geometry.chi[:-1:2]
         across = behind[:, 1:] * (far - near)[1:] / (far * near)[1:]
         farther = jnp.pad(jax.lax.cumsum(across, axis=1, reverse=True), ((0, 0), (0, 1)))
         efficiency = chi * farther + behind * (far - chi) / far
 
-        one_plus_z = 1 + self._middles[lenses]
-        lensing = 1.5 / HUBBLE_DISTANCE**2 * (efficiency * chi)[:, lenses] * one_plus_z
-        evolution = jnp.exp(systematics.alpha_ia * jnp.log(one_plus_z / (1 + systematics.z_pivot)))
-        amplitude = systematics.A_ia * _ALIGNMENT_CONSTANT * evolution / geometry.growth
-        alignment = amplitude * (density * self._cell_dz / (far - near))[:, lenses]
-        q = jnp.reshape(1 + systematics.m, (-1, 1)) * geometry.Omega_m * (lensing - alignment)
-
-        checks = _SHIFT.check(systematics.dz) + _CALIBRATION.check(systematics.m)
-        scalars = SYSTEMATICS_LIMITS[2:] + ((_NO_ALIGNMENTS,) if self._is_plane else ())
-        checks += check_scalars(scalars, systematics.numbers())
-        return q, checks if self._cut_short else checks + _LOST.check(efficiency[:, self.cells])
+        z, per_distance = self._middles[lenses], density * self._cell_dz / (far - near)
+        cells = Cells(z, geometry.growth, per_distance[:, lenses], geometry.Omega_m, self._is_plane)
+        strength = 1.5 * geometry.Omega_m / HUBBLE_DISTANCE**2
+        kernels: dict[str, Array] = {MATTER: strength * (efficiency * chi)[:, lenses] * (1 + z)}
+        checks, factor = Checks.none(), jnp.ones(len(behind))
+        for effect in effects:
+            for field, kernel in effect.kernels(cells).items():
+                kernels[field] = kernels.get(field, 0) + kernel
+            factor *= effect.factor()
+            checks += effect.checks(cells)
+        if not self._cut_short:
+            checks += _LOST.check(efficiency[:, self.cells])
+        return {field: factor[:, None] * kernel for field, kernel in kernels.items()}, checks

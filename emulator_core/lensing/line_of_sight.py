@@ -6,16 +6,26 @@ sqrt(z). Kernels are cheap and may be narrow, so they are integrated on their fi
 the polynomial through those nodes.
 """
 
+from collections.abc import Mapping
+from itertools import permutations
+from math import prod
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from emulator_core.arrays import Array
+from emulator_core._jax.arrays import Array
+from emulator_core._jax.checks import Checks, Limit
+from emulator_core._jax.numerics import gauss_legendre, matmul, polynomial_matrix
 from emulator_core.lensing.kernels import Geometry, Kernels
-from emulator_core.numerics import gauss_legendre, matmul, polynomial_matrix
 
 #: Kernels are divided by chi plus this many Mpc/h, and spectra multiplied, so both stay bounded.
 _OFFSET = 300.0
+_RISE = Limit("the rise of a term towards z = 0", 0, 3, "as its spectrum must fall at high k")
+
+
+def _at_nodes(chi: Array, order: int) -> Array:
+    return chi**2 * ((chi + _OFFSET) / chi**2) ** order
 
 
 class LineOfSight:
@@ -30,19 +40,33 @@ class LineOfSight:
         # The spectrum times sqrt(z) is what is interpolated, as that stays finite at z = 0.
         self._projection = polynomial_matrix(nodes, middles) * nodes / middles[:, None]
 
-    def weights(self, chi: Array, geometry: Geometry, q: Array, bins: Array) -> jax.Array:
+    def check_falling(self, chi: Array, integral: Array, order: int) -> Checks:
+        """Whether a spectrum's ``integral[value, node]`` stays bounded towards the observer."""
+        bounded = jnp.abs(integral) * _at_nodes(chi, order) * np.sqrt(self.z)
+        return _RISE.check(bounded[:, 0] / (bounded[:, 1:].max(axis=1) + 1e-300))
+
+    def weights(
+        self,
+        chi: Array,
+        geometry: Geometry,
+        kernels: Mapping[str, Array],
+        fields: tuple[str, ...],
+        bins: Array,
+    ) -> jax.Array:
         """w[combination, node], such that the projected spectrum is w @ X(z).
 
         Args:
             chi: The distances of the nodes in Mpc/h.
             geometry: The distances of the fine grid.
-            q: The kernels on it.
-            bins: For each combination, two or three indices into ``q``.
+            kernels: Of each field on it, as [bin, cell].
+            fields: Of the two or three legs. All their distinct orders are summed.
+            bins: For each combination, the source bin of each leg.
         """
-        order, cells = bins.shape[1], q.shape[1]
-        scaled = q / (geometry.chi[1::2][:cells] + _OFFSET)
-        product = jnp.diff(geometry.chi[::2])[:cells]
-        for column in range(order):
-            product = product * scaled[bins[:, column]]
-        at_nodes = chi**2 * ((chi + _OFFSET) / chi**2) ** order
-        return matmul(product, self._projection) * at_nodes
+        order, cells = len(fields), len(self._projection)
+        depths, distances = jnp.diff(geometry.chi[::2])[:cells], geometry.chi[1::2][:cells]
+        scaled = {name: kernels[name] / (distances + _OFFSET) for name in fields}
+        products = [
+            prod((scaled[name][bins[:, leg]] for leg, name in enumerate(names)), start=depths)
+            for names in sorted(set(permutations(fields)))
+        ]
+        return matmul(sum(products[1:], products[0]), self._projection) * _at_nodes(chi, order)

@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
+from emulator_core._jax.numerics import gauss_legendre
 from emulator_core.errors import InputError
-from emulator_core.numerics import gauss_legendre
 
 #: In ell / nside. The window's square is 0.3% there, and falls as ell^-3 from then on.
 _REACH = 24.0

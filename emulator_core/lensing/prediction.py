@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 import jax
 import numpy as np
 
-from emulator_core.arrays import Array
-from emulator_core.datasets.rows import STATISTICS, Row
+from emulator_core._jax.arrays import Array
+from emulator_core.datasets.rows import Row
+from emulator_core.statistics import STATISTICS
 
 
 class Layout:
@@ -21,7 +22,7 @@ class Layout:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Prediction:
-    """A data vector, and its statistics in the same order; one that was not asked for is empty.
+    """A data vector, with each statistic as an attribute; one that was not asked for is empty.
 
     Attributes:
         vector: One value for each of the model's rows.
@@ -39,8 +40,7 @@ class Prediction:
         """The values of one statistic."""
         return self.vector[..., self.layout.index[name].astype(np.int32)]
 
-    xi_kappa = property(lambda self: self.statistic("xi_kappa"), doc="xi_kappa (Eq. 23).")
-    xi_plus = property(lambda self: self.statistic("xi_plus"), doc="xi+ of the shear.")
-    xi_minus = property(lambda self: self.statistic("xi_minus"), doc="xi- of the shear.")
-    map2 = property(lambda self: self.statistic("map2"), doc="Map2 (Eq. 21).")
-    map3 = property(lambda self: self.statistic("map3"), doc="Map3 (Eq. 22).")
+    def __getattr__(self, name: str) -> Array:
+        if name not in STATISTICS:
+            raise AttributeError(f"A Prediction has no {name}")
+        return self.statistic(name)

@@ -8,8 +8,8 @@ from itertools import permutations
 import numpy as np
 from tqdm import tqdm
 
-from emulator_core.archive import cache_folder, read_archive, write_archive
-from emulator_core.arrays import Floats
+from emulator_core._io.archive import cache_folder, read_archive, write_archive
+from emulator_core._jax.arrays import Floats
 from emulator_core.errors import InputError
 from emulator_core.lensing.pixel_window import pixel_window
 from emulator_core.lensing.three_point import RangeFilter, multipole_range, refinement_for

@@ -6,14 +6,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from emulator_core.arrays import Array, Floats
-from emulator_core.cosmology.epochs import Epochs
-from emulator_core.cosmology.halofit import halofit
-from emulator_core.cosmology.parameters import Cosmology
-from emulator_core.lensing.filters import Filter, second_order_filters
+from emulator_core._jax.arrays import Array, Floats
+from emulator_core._jax.numerics import even_steps, matmul, spline_basis
+from emulator_core.baryons.responses.base import Response, Values
+from emulator_core.gravity import Gravity
+from emulator_core.lensing.limber import Nodes
 from emulator_core.lensing.pixel_window import pixel_window
-from emulator_core.numerics import even_steps, matmul, spline_basis
-from emulator_core.responses.base import Point, Response
+from emulator_core.statistics.filters import Filter, second_order_filters
+from emulator_core.triangles import Waves
 
 
 def spectrum_nodes(ell: Floats, accuracy: float) -> Floats:
@@ -21,12 +21,14 @@ def spectrum_nodes(ell: Floats, accuracy: float) -> Floats:
     return even_steps(np.log(ell[0] + 0.5), np.log(ell[-1] + 0.5), 0.1 / accuracy)
 
 
-class SecondOrder:
+class SecondOrder(Nodes):
     """All statistics of second order, from one spline through P((ell + 1/2) / chi).
 
     Attributes:
         refinement: The factor on the number of redshift nodes that these statistics need.
     """
+
+    order = 2
 
     def __init__(self, filters: Sequence[Filter], accuracy: float, nside: int | None) -> None:
         # Beyond 100 arcmin the acoustic peak crosses the line of sight, and must be resolved.
@@ -41,11 +43,15 @@ class SecondOrder:
         self._coarse = even_steps(self._ln_ell[0], self._ln_ell[-1], 0.3 / accuracy)
         self._refine = spline_basis(self._coarse)(self._ln_ell)
 
-    def gravity(self, chi: Array, epochs: Epochs, cosmo: Cosmology) -> jax.Array:
-        """Halofit's P[ell, z] in (Mpc/h)^3."""
-        return halofit(self._ln_ell[:, None] - jnp.log(chi), epochs, cosmo)
+    def waves(self, chi: Array) -> Waves:
+        """k as [ell, z]."""
+        return (np.exp(self._ln_ell)[:, None] / chi,)
 
-    def correction(self, chi: Array, response: Response, point: Point) -> jax.Array:
+    def gravity(self, chi: Array, gravity: Gravity) -> Array:
+        """P[ell, z] in (Mpc/h)^3."""
+        return gravity.power(self._ln_ell[:, None] - jnp.log(chi))
+
+    def correction(self, chi: Array, response: Response, point: Values) -> jax.Array:
         """S[ell, z], which is smoother than P and so is evaluated at fewer multipoles."""
         return matmul(self._refine, response.at((np.exp(self._coarse)[:, None] / chi,), point))
 

@@ -1,50 +1,60 @@
 """The convergence power spectrum and bispectrum at any multipoles (Eqs. 14-15 of the paper)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
+import numpy.typing as npt
 
-from emulator_core.arrays import Array
+from emulator_core._jax.arrays import Array
+from emulator_core._jax.checks import Checks, Limit, check_finite
+from emulator_core._jax.execution import run_pointwise
 from emulator_core.baryons.parameters import Baryons
-from emulator_core.checks import Checks, Limit, check_finite
-from emulator_core.cosmology.background import comoving_distance
-from emulator_core.cosmology.bihalofit import bihalofit_at, check_large_scales
-from emulator_core.cosmology.halofit import halofit
+from emulator_core.baryons.responses.base import Response
+from emulator_core.baryons.responses.shapes import check_shapes
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.datasets.sources import Sources
 from emulator_core.errors import InputError
-from emulator_core.execution import run_pointwise
+from emulator_core.gravity import GRAVITY
 from emulator_core.lensing.kernels import Kernels
+from emulator_core.lensing.limber import Integral, Limber, Nodes
 from emulator_core.lensing.line_of_sight import LineOfSight
 from emulator_core.lensing.systematics import Systematics
-from emulator_core.matter import tabulate
-from emulator_core.numerics import matmul
-from emulator_core.responses.base import Response
-from emulator_core.responses.shapes import check_shapes
-from emulator_core.triangles import check_triangles, descending
+from emulator_core.options import ModelOptions
+from emulator_core.triangles import Waves, checked_waves
 
 _MULTIPOLE = Limit("ell", 0, 1e8, "the range of the angular spectra")
 #: A single multipole sees the baryon wiggles along the line of sight, which the statistics smooth.
 _REFINEMENT = 5
 
 
+class _Multipoles(Nodes):
+    """Nodes that are themselves the values."""
+
+    def __init__(self, ells: Waves) -> None:
+        self.order, self._ells = max(len(ells), 2), ells
+
+    def waves(self, chi: Array) -> Waves:
+        return tuple((ell[:, None] + 0.5) / chi for ell in self._ells)
+
+    def integrate(self, spectrum: Array) -> Array:
+        return spectrum
+
+
 class AngularSpectra:
     """Limber spectra with k = (ell + 1/2) / chi. ``bins`` count from 1; one bin needs none."""
 
-    def __init__(
-        self, sources: Sources, response: Response, accuracy: float, *, hold: bool
-    ) -> None:
-        self._n_bins, self._response = sources.n_bins, response
-        self._kernels = Kernels(sources, response.redshifts, 2 * accuracy, hold=hold)
-        self._sight = LineOfSight(self._kernels, _REFINEMENT * accuracy)
+    def __init__(self, sources: Sources, response: Response, options: ModelOptions) -> None:
+        self._n_bins = sources.n_bins
+        kernels = Kernels(sources, response.redshifts, 2 * options.accuracy, hold=options.hold)
+        self._sight = LineOfSight(kernels, _REFINEMENT * options.accuracy)
+        self._limber = Limber(kernels, GRAVITY[options.gravity], response, ())
         self._jitted = jax.jit(self._trace)
 
     def c_kappa(
         self,
-        ell: Any,
+        ell: npt.ArrayLike,
         cosmo: Cosmology,
         baryons: Baryons | None = None,
         systematics: Systematics | None = None,
@@ -56,9 +66,9 @@ class AngularSpectra:
 
     def b_kappa(
         self,
-        ell1: Any,
-        ell2: Any,
-        ell3: Any,
+        ell1: npt.ArrayLike,
+        ell2: npt.ArrayLike,
+        ell3: npt.ArrayLike,
         cosmo: Cosmology,
         baryons: Baryons | None = None,
         systematics: Systematics | None = None,
@@ -77,7 +87,7 @@ class AngularSpectra:
 
     def _evaluate(
         self,
-        points: dict[str, Any],
+        points: Mapping[str, npt.ArrayLike],
         cosmo: Cosmology,
         baryons: Baryons | None,
         systematics: Systematics | None,
@@ -93,29 +103,16 @@ class AngularSpectra:
 
     def _trace(self, *arguments: Any) -> tuple[Array, Checks]:
         *ells, cosmo, baryons, systematics, bins = arguments
-        universe = tabulate(cosmo)
-        epochs, checks = universe.checked_at(self._sight.z)
-        chi = comoving_distance(self._sight.z, universe.distances)
-        geometry = self._kernels.geometry(universe)
-        q, kernel_checks = self._kernels(geometry, systematics)
-        checks += epochs.check_scale() + kernel_checks
-        if baryons is not None:
-            point, response_checks = self._response.prepare(
-                self._response.held(self._sight.z), cosmo, baryons
-            )
-            checks += response_checks
-
-        ks = [(ell[:, None] + 0.5) / chi for ell in ells]
-        if len(ells) == 1:
-            checks += _MULTIPOLE.check(ells[0])
-            spectrum = halofit(jnp.log(ks[0]), epochs, cosmo)
-            spectrum *= 1 if baryons is None else self._response.at((ks[0],), point)
-        else:
-            checks += check_triangles(_MULTIPOLE, *ells) + check_large_scales(epochs, cosmo)
-            sides = descending(*ks)
-            spectrum = bihalofit_at(sides, epochs, cosmo)
-            if baryons is not None:
-                spectrum *= self._response.at(sides, point)
-                checks += check_shapes(self._response.shapes, sides, self._response.name)
-        values = matmul(spectrum, self._sight.weights(chi, geometry, q, bins)[0])
-        return values, checks + check_finite("the spectrum", values)
+        sides, checks = checked_waves(_MULTIPOLE, *ells)
+        limber = self._limber._replace(integrals=[Integral(_Multipoles(sides), self._sight, bins)])
+        feedback = None if baryons is None else (cosmo, baryons)
+        arrays, of_gravity = limber.first(cosmo)
+        spectra, of_baryons = limber.second(arrays.chi, arrays.spectra, feedback)
+        [values], of_kernels = limber.third(
+            arrays._replace(spectra=spectra), cosmo, systematics, None
+        )
+        checks = of_gravity + of_kernels + of_baryons + checks
+        if feedback:
+            shifted = tuple(side + 0.5 for side in sides)
+            checks += check_shapes(limber.response.shapes, shifted, limber.response.name)
+        return values[:, 0], checks + check_finite("the spectrum", values)

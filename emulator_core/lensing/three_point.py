@@ -26,10 +26,10 @@ from scipy import fft, ndimage
 from scipy.interpolate import CubicSpline
 from scipy.special import jv
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
+from emulator_core._jax.numerics import gauss_legendre
 from emulator_core.datasets.rows import mean_separation
-from emulator_core.lensing.filters import ARCMIN, aperture_filter
-from emulator_core.numerics import gauss_legendre
+from emulator_core.statistics.filters import ARCMIN, aperture_filter
 
 _SIGNS = ((1, 1, 1), (-1, 1, 1), (1, -1, 1), (1, 1, -1))
 #: The kernels end at this many radii, and the filters at this radius times ell.

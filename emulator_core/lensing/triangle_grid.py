@@ -6,16 +6,14 @@ has a corner at u = 1/2, so u has two panels.
 """
 
 from collections.abc import Sequence
-from itertools import permutations
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
-from emulator_core.arrays import Floats
-from emulator_core.lensing.filters import ARCMIN, aperture_filter
-from emulator_core.numerics import even_steps, gauss_legendre, polynomial_matrix, spline_basis
+from emulator_core._jax.arrays import Floats
+from emulator_core._jax.numerics import even_steps, gauss_legendre, polynomial_matrix, spline_basis
+from emulator_core.statistics.filters import ARCMIN
 
 Rule = tuple[Floats, Floats]
 
@@ -92,11 +90,3 @@ class TriangleGrid(NamedTuple):
             for mine, theirs in zip(self[1:], fine[1:], strict=True)
         )
         return spline_basis(self.ln_ell)(fine.ln_ell), np.kron(block_diag(below, above), angle)
-
-
-def map3_filters(radii: Sequence[tuple[float, ...]], sides: Floats) -> Floats:
-    """u(theta1 ell) u(theta2 ell') u(theta3 ell''), summed over the sides' six orders."""
-    distinct, index = np.unique(radii, return_inverse=True)
-    columns: NDArray[np.intp] = index.reshape(-1, 3).T
-    first, second, third = (aperture_filter(distinct, side) for side in sides)
-    return np.sum([first[a] * second[b] * third[c] for a, b, c in permutations(columns)], axis=0)

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import qmc
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
+from emulator_core.baryons.networks.samples import write_table
 from emulator_core.baryons.parameters import PAPER_BARYON_BOX, Baryons
 from emulator_core.cosmology.parameters import Cosmology
-from emulator_core.emulator.samples import write_table
 from measurement.box.estimator import BispectrumEstimator
 from measurement.box.halo_box import HaloBox
 from measurement.box.painting import Painting
@@ -126,13 +126,13 @@ class Campaign:
         on_first_rank(lambda: self._write_tables(folder, results, by_node, settings))
 
     def _write_tables(
-        self, folder: Path, results: Results, tasks: list[list[str]], settings: Mapping[str, Any]
+        self, folder: Path, results: Results, tasks: list[list[str]], settings: Mapping[str, object]
     ) -> None:
         def spectra(arrays: Arrays, kind: str) -> BoxSpectra:
             names = BoxSpectra.__dataclass_fields__
             return BoxSpectra(**{name: arrays[f"{kind}_{name}"] for name in names})
 
-        def ratios(runs: list[Arrays]) -> dict[str, dict[str, Any]]:
+        def ratios(runs: list[Arrays]) -> dict[str, dict[str, object]]:
             a, b = (BoxSpectra.mean([spectra(x, y) for x in runs]) for y in ("gravity", "baryons"))
             sides = dict(zip(("k1", "k2", "k3"), a.k_eff.T, strict=True))
             noisy = ~(a.above_noise & b.above_noise)

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from emulator_core.arrays import Floats, finite_floats
-from emulator_core.datasets.text import TextTable, Units, read_text_table
+from emulator_core._io.text import TextTable, Units, read_text_table
+from emulator_core._jax.arrays import Floats, finite_floats
 from emulator_core.errors import InputError, refuse_unknown
 from measurement.box import hdf5
 from measurement.box.halo_files import read_haloes
@@ -62,7 +62,7 @@ class Catalogue:
                 )
             object.__setattr__(self, name, values)
 
-    def take(self, rows: Any) -> Self:
+    def take(self, rows: np.ndarray | slice) -> Self:
         """Some of the haloes."""
         return replace(self, **{name: x[rows] for name, x in vars(self).items() if x is not None})
 
@@ -114,7 +114,7 @@ class Catalogue:
             raise InputError(f"{path}: {error}") from error
 
 
-def _match(available: Mapping[Any, Any], wanted: Mapping[str, Any]) -> dict[str, Any]:
+def _match(available: Mapping[Any, Any], wanted: Mapping[str, object]) -> dict[str, Any]:
     """For each column that is there, its entry in ``available``, whose names are in lower case."""
     matches = {}
     for column, usual in _NAMES.items():

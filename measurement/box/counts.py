@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 from tqdm import tqdm
 
-from emulator_core.arrays import Floats, Whole
+from emulator_core._jax.arrays import Floats, Whole
 from measurement.box.shells import Shells
 from measurement.pairing import Pairing
 

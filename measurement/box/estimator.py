@@ -1,14 +1,14 @@
 """The power spectrum and bispectrum of a periodic box (Sect. 3 of the paper)."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import numpy as np
+import numpy.typing as npt
 
-from emulator_core.arrays import Array, Floats, Whole, positive_number, whole_number
+from emulator_core._jax.arrays import Array, Floats, Whole, positive_number, whole_number
+from emulator_core._jax.execution import refuse_forked
 from emulator_core.errors import InputError, refuse_unknown
-from emulator_core.execution import refuse_forked
 from measurement.box.folding import Folding, ShotNoise
 from measurement.box.modes import add_transform
 from measurement.box.painting import Painting
@@ -53,11 +53,11 @@ class BispectrumEstimator:
         self,
         box_size: float,
         n_mesh: int,
-        k_edges: Any,
+        k_edges: npt.ArrayLike,
         *,
         triangles: str = "all",
         foldings: Sequence[int] = (1,),
-        power_edges: Any = None,
+        power_edges: npt.ArrayLike | None = None,
         precision: str | None = None,
         memory_gb: float | None = None,
     ) -> None:
@@ -107,7 +107,8 @@ class BispectrumEstimator:
             self._require(
                 np.dtype(self._dtype).itemsize * 8.0 * max(power.reach, shells.reach) ** 3
             )
-            for empty in mine[power.n_modes() == 0]:
+            if not power.n_modes().all():
+                empty = mine[np.argmin(power.n_modes())]
                 raise InputError(
                     f"The shell [{fine[empty]:.5g}, {fine[empty + 1]:.5g}) holds no mode, as the "
                     f"fundamental is {fundamental:.5g} h/Mpc at folding {factor}. Widen or drop it."
@@ -138,7 +139,7 @@ class BispectrumEstimator:
 
     def __call__(
         self,
-        delta: Any,
+        delta: npt.ArrayLike,
         *,
         mean: float = 1.0,
         scheme: str | None = None,
@@ -197,7 +198,7 @@ class BispectrumEstimator:
                 del mesh
             return cube
 
-        def measure(part: Folding) -> dict[str, Any]:
+        def measure(part: Folding) -> dict[str, Array]:
             noise = None
             if shot_noise:
                 heavy = None if census.equal_masses else modes(part, 2)
@@ -210,7 +211,7 @@ class BispectrumEstimator:
             return _merged([measure(part) for part in self._parts])
 
 
-def _merged(parts: list[dict[str, Any]]) -> BoxSpectra:
+def _merged(parts: list[dict[str, Array]]) -> BoxSpectra:
     joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     order = np.lexsort(joined["bins"].T[::-1])
     for name in ("bins", "k_eff", "n_triangles", "bispectrum", "bispectrum_noise", "folding"):

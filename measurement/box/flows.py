@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
 from measurement.box.painting import Painting
 from measurement.box.particles import Particles
 

@@ -5,11 +5,12 @@ P = V <|delta|^2> and B = V^2 <delta delta delta>, where V is the volume of the 
 """
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 
-from emulator_core.arrays import Array, Floats, Whole
+from emulator_core._jax.arrays import Array, Floats, Whole
 from measurement.box.counts import count_triangles
 from measurement.box.modes import SLAB, cross_by_square
 from measurement.box.products import TripleProducts
@@ -29,7 +30,13 @@ class Folding:
     """The shells of P and the bins of B that are measured on one folding."""
 
     def __init__(
-        self, factor: int, box_size: float, power: Shells, shells: Shells, bins: Whole, dtype: Any
+        self,
+        factor: int,
+        box_size: float,
+        power: Shells,
+        shells: Shells,
+        bins: Whole,
+        dtype: npt.DTypeLike,
     ) -> None:
         self.factor, self._power = factor, power
         self._volume, self._fundamental = box_size**3, 2 * np.pi * factor / box_size
@@ -54,7 +61,7 @@ class Folding:
             return np.zeros(0, np.int64), np.zeros((0, 3))
         return count_triangles(self._shells, self._local)
 
-    def measure(self, cube: Array, noise: ShotNoise | None, budget: float) -> dict[str, Any]:
+    def measure(self, cube: Array, noise: ShotNoise | None, budget: float) -> dict[str, Array]:
         """The fields of a `BoxSpectra`, from the modes ``cube`` of delta."""
         squares = self._volume * cross_by_square(cube, cube)
         power, power_noise = self._power.means(squares), np.zeros(len(self._power.low))

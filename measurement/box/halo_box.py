@@ -7,14 +7,15 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from emulator_core.arrays import Array, ArrayLike, Floats
+from emulator_core._jax.arrays import Array, ArrayLike, Floats
+from emulator_core._jax.checks import limits
+from emulator_core._jax.execution import run
 from emulator_core.baryons.fractions import mass_fractions
 from emulator_core.baryons.parameters import PAPER_BARYON_BOX, Baryons, ProfileConstants
-from emulator_core.baryons.profiles import RADII, baryonified_profile, cloud_mass, nfw_mass
-from emulator_core.checks import limits
+from emulator_core.baryons.profiles import RADII, baryonified_profile, cloud_mass
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.errors import InputError
-from emulator_core.execution import run
+from emulator_core.haloes.nfw import nfw_mass
 from measurement.box.catalogue import Catalogue
 from measurement.box.flows import LargeScales
 from measurement.box.members import Members, are_hosts, find_members, fit_concentrations
@@ -45,7 +46,7 @@ def _baryonification(
     cosmic: ArrayLike,
     baryons: Baryons,
     fixed: ProfileConstants,
-) -> tuple[Any, ...]:
+) -> tuple[ArrayLike, ...]:
     profile = baryonified_profile(mass, c, mass_fractions(mass, z, cosmic, baryons), baryons, fixed)
     before = nfw_mass(RADII, c[:, None])
     kept = matched_radii(before, profile.retained / profile.retained[:, -1:]) / RADII

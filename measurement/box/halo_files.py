@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
 from emulator_core.errors import InputError
 from measurement.box import hdf5
 

@@ -4,13 +4,16 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from emulator_core.arrays import positive_number, whole_number
+from emulator_core._io.optional import require
+from emulator_core._jax.arrays import positive_number, whole_number
 from emulator_core.errors import InputError
-from emulator_core.optional import require
+
+if TYPE_CHECKING:
+    import h5py
 
 MPC_IN_CM, MSUN_IN_G = 3.0856775814913673e24, 1.98841e33
 _MOST_PIECES = 100_000
@@ -33,7 +36,7 @@ def blamed_on(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def open_hdf5(path: Path) -> Iterator[Any]:
+def open_hdf5(path: Path) -> Iterator["h5py.File"]:
     """The open file; what fails while it is used is blamed on it."""
     h5py = require("h5py", "measure")
     require("hdf5plugin", "measure")  # Gives h5py the filters of compressed files, such as Blosc.
@@ -41,12 +44,12 @@ def open_hdf5(path: Path) -> Iterator[Any]:
         yield file
 
 
-def stated(file: Any, *names: str) -> Any:
+def stated(file: "h5py.File", *names: str) -> Any:
     """The first of the attributes ``names`` in any of the groups that describe a run, or None."""
     return attribute(file, *(f"{group}/{name}" for group in _RUN_GROUPS for name in names))
 
 
-def dataset(file: Any, name: str) -> Any:
+def dataset(file: "h5py.File", name: str) -> "h5py.Dataset":
     """A data set. HDF5 would read zeros from a virtual one whose sources are missing."""
     data = file[name]
     for source in data.virtual_sources() if data.is_virtual else ():
@@ -56,7 +59,7 @@ def dataset(file: Any, name: str) -> Any:
     return data
 
 
-def attribute(file: Any, *places: str) -> Any:
+def attribute(file: "h5py.File", *places: str) -> Any:
     """The first attribute that is there of ``places``, each like "Header/NumFiles", or None."""
     for group, name in (place.rsplit("/", 1) for place in places):
         if group in file and name in file[group].attrs:
@@ -92,12 +95,12 @@ class Units(NamedTuple):
     mass: float | None
 
 
-def is_swift(file: Any) -> bool:
+def is_swift(file: "h5py.File") -> bool:
     """Whether SWIFT, or its halo finder SOAP, wrote the file."""
     return stated(file, _SWIFT_UNITS[0]) is not None
 
 
-def units(file: Any) -> Units:
+def units(file: "h5py.File") -> Units:
     """SWIFT's units have no h. Gadget's do, unless Gadget-4's `Hubble` is set to H0 itself."""
     if is_swift(file):
         (length, mass), h = (stated(file, name) for name in _SWIFT_UNITS), stated(file, "h")

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from tqdm import tqdm
 
-from emulator_core.arrays import Array, Floats, Whole
-from emulator_core.baryons.haloes import CONCENTRATION_SCATTER
-from emulator_core.baryons.profiles import nfw_mass
-from emulator_core.execution import run
-from emulator_core.numerics import with_slope
+from emulator_core._jax.arrays import Array, Floats, Whole
+from emulator_core._jax.execution import run
+from emulator_core._jax.numerics import with_slope
+from emulator_core.haloes.nfw import nfw_mass
+from emulator_core.haloes.population import CONCENTRATION_SCATTER
 from measurement.ranks import cores
 
 _HALOES_PER_QUERY = 256

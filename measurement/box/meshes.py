@@ -1,9 +1,6 @@
 """Meshes in users' files, which may hold a density or its contrast."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from emulator_core.errors import InputError
 
@@ -11,11 +8,12 @@ from emulator_core.errors import InputError
 _OFF_CENTRE = 0.1
 
 
-def contrast_scale(mesh: NDArray[Any], name: str) -> float:
+def contrast_scale(mesh: np.ndarray, name: str) -> float:
     """What to divide ``mesh`` by: its mean if it is a density, and 1 if it is a contrast."""
     planes = (np.asarray(plane, dtype=float) for plane in mesh)
     lowest, mean, square = np.transpose([(x.min(), x.mean(), np.mean(x**2)) for x in planes])
-    for plane in np.flatnonzero(~np.isfinite(square))[:1]:
+    if not np.isfinite(square).all():
+        plane = np.argmin(np.isfinite(square))
         raise InputError(f"{name} holds a NaN or an infinite value in plane {plane}")
     if lowest.min() >= 0 and mean.mean() > 0:
         return float(mean.mean())

@@ -7,14 +7,14 @@ matrix products that leave out every mode beyond the last shell.
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpy.typing as npt
 from numpy.typing import NDArray
 
-from emulator_core.arrays import Array, Floats
+from emulator_core._jax.arrays import Array, Floats
 from emulator_core.errors import InputError
 
 #: The planes of a mesh that are transformed together.
@@ -39,7 +39,7 @@ def basis(positions: Floats, reach: int) -> Floats:
     return np.where(n > 0, np.sqrt(2), 1) * np.cos(phase)
 
 
-def padded_rows(array: Array, count: int, dtype: Any) -> Iterator[NDArray[Any]]:
+def padded_rows(array: Array, count: int, dtype: npt.DTypeLike) -> Iterator[np.ndarray]:
     """``array`` in blocks of ``count`` rows, the last one filled up with zeros."""
     for start in range(0, len(array), count):
         block = np.ascontiguousarray(array[start : start + count], dtype)

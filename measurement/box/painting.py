@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from tqdm import tqdm
 
-from emulator_core.arrays import Array, Floats
+from emulator_core._jax.arrays import Array, Floats
 from emulator_core.errors import InputError, refuse_unknown
 from measurement.box.modes import basis, orders, padded_rows
 from measurement.box.particles import ParticleSource

@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+import numpy.typing as npt
 
-from emulator_core.arrays import Floats, positive_number
+from emulator_core._jax.arrays import Floats, positive_number
 from emulator_core.errors import InputError
 
 CHUNK = 2**18
@@ -31,8 +31,8 @@ def box_side(given: object) -> float:
 class Chunk(NamedTuple):
     """Comoving positions [particle, 3] in Mpc/h, and masses in any unit."""
 
-    positions: NDArray[Any]
-    masses: NDArray[Any]
+    positions: np.ndarray
+    masses: np.ndarray
 
 
 class Census(NamedTuple):
@@ -107,7 +107,7 @@ class ParticleSource(ABC):
         return Particles(positions, self.box_size, masses)
 
 
-def wrapped(positions: NDArray[Any], box_size: float) -> Floats:
+def wrapped(positions: np.ndarray, box_size: float) -> Floats:
     """``positions`` moved into [0, ``box_size``)."""
     positions = np.asarray(positions, dtype=float)
     inside = positions - np.floor(positions / box_size) * box_size
@@ -123,7 +123,9 @@ class Particles(ParticleSource):
         masses: In any unit; by default all equal.
     """
 
-    def __init__(self, positions: Any, box_size: float, masses: Any = None) -> None:
+    def __init__(
+        self, positions: npt.ArrayLike, box_size: float, masses: npt.ArrayLike | None = None
+    ) -> None:
         self.positions, self.box_size = np.asarray(positions), box_side(box_size)
         if self.positions.shape[1:] != (3,) or self.positions.dtype.kind not in "fiu":
             raise InputError(f"positions must be numbers as (n, 3), not {self.positions.shape}")

@@ -6,14 +6,14 @@ shortest alias has the length sqrt(2) M, so it is exact with 29% fewer points th
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpy.typing as npt
 from tqdm import tqdm
 
-from emulator_core.arrays import Array, Floats, Whole
+from emulator_core._jax.arrays import Array, Floats, Whole
 from measurement.box.modes import basis, orders, padded_rows, turn
 from measurement.box.shells import Shells
 from measurement.pairing import Pairing
@@ -34,7 +34,7 @@ def _along_x(cube: Array, along: Array, low: Array, high: Array, squares: Array)
 
 
 @jax.jit
-def _plane_sums(slabs: list[Array], bases: list[Array], left: Array, right: Array) -> jax.Array:
+def _plane_sums(slabs: list[Array], bases: Sequence[Array], left: Array, right: Array) -> jax.Array:
     """[plane, pair, shell]."""
 
     def sums(planes: list[Array]) -> jax.Array:
@@ -52,7 +52,7 @@ def _plane_sums(slabs: list[Array], bases: list[Array], left: Array, right: Arra
 class TripleProducts:
     """The sums for the triples ``bins`` of ascending ``shells``, in the precision ``dtype``."""
 
-    def __init__(self, shells: Shells, bins: Whole, dtype: Any) -> None:
+    def __init__(self, shells: Shells, bins: Whole, dtype: npt.DTypeLike) -> None:
         self._pairing, self._dtype = Pairing.of(bins), np.dtype(dtype)
         self._size = int(shells.radii[bins].sum(axis=1).max() / np.sqrt(2)) + 1
         reaches, self._ends = shells.radii.astype(int), np.array(shells, np.int32)
@@ -68,7 +68,7 @@ class TripleProducts:
         plane = self._size**2 * (self._pairing.pairs.shape[1] + 4 * counts.sum())
         return float(self._dtype.itemsize * (masked + slabs + plane))
 
-    def _slab_sums(self, cube: Array, along: Sequence[Array], bases: list[Any]) -> jax.Array:
+    def _slab_sums(self, cube: Array, along: Sequence[Array], bases: Sequence[Array]) -> jax.Array:
         slabs = [
             _along_x(cube, rows, *self._ends[:, members, None, None], orders(reach) ** 2)
             for rows, members, reach in zip(along, self._groups, self._reaches, strict=True)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from emulator_core.arrays import Array, Floats, Whole
+from emulator_core._jax.arrays import Array, Floats, Whole
 from emulator_core.baryons.profiles import RADII
 from measurement.box.members import Members
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,13 +10,14 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.optimize import minimize_scalar
 
-from emulator_core.arrays import Array, Floats
-from emulator_core.baryons.profiles import RADII, nfw_extent, nfw_mass
+from emulator_core._jax.arrays import Array, Floats
+from emulator_core._jax.execution import run
+from emulator_core.baryons.profiles import RADII
 from emulator_core.cosmology.grids import Z_MAX
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.cosmology.variance import top_hat_weights
 from emulator_core.errors import InputError
-from emulator_core.execution import run
+from emulator_core.haloes.nfw import nfw_extent, nfw_mass
 from measurement.box.catalogue import Catalogue
 from measurement.box.halo_box import REACH, HaloBox
 from measurement.box.particles import Particles, wrapped
@@ -120,7 +121,9 @@ def _reshaping(before: Array, after: Array, radius: Array, mass: Array, edge: Ar
     return 1 + (ratio - 1) * inner / x * jnp.minimum((REACH - x) / (REACH - edge), 1)
 
 
-def _target_haloes(haloes: Catalogue, old: Moment, new: Moment, s: float) -> tuple[Any, ...]:
+def _target_haloes(
+    haloes: Catalogue, old: Moment, new: Moment, s: float
+) -> tuple[np.ndarray, np.ndarray, Array]:
     """M200c and the concentration in the target, and the `_kept` radius before, in r200c."""
     edge, outer = _kept(haloes.concentrations, old)
     kept_mass = haloes.masses * outer * s**3 * new.mean_density / old.mean_density

@@ -9,8 +9,9 @@ from itertools import combinations_with_replacement
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import numpy.typing as npt
 
-from emulator_core.arrays import Floats, Whole, ascending, positive_number, whole_number
+from emulator_core._jax.arrays import Floats, Whole, ascending, positive_number, whole_number
 from emulator_core.errors import InputError, refuse_unknown
 
 MAX_SHELLS, MAX_POWER_SHELLS = 200, 10_000
@@ -40,7 +41,7 @@ def shell_edges(
     return np.array([*edges, k_max])
 
 
-def checked_edges(name: str, given: Any, most: int) -> Floats:
+def checked_edges(name: str, given: npt.ArrayLike, most: int) -> Floats:
     """``given`` as the edges of 1 to ``most`` shells."""
     edges = ascending(name, given)
     if not 1 < edges.size <= most + 1 or edges[0] < 0:

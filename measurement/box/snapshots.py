@@ -3,14 +3,17 @@
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from emulator_core.archive import map_array
+from emulator_core._io.archive import map_array
 from emulator_core.errors import InputError
 from measurement.box import hdf5
 from measurement.box.particles import CHUNK, Chunk, Particles, ParticleSource, box_side
+
+if TYPE_CHECKING:
+    import h5py
 
 _SWIFT_NEUTRINOS, _AREPO_TRACERS = 6, 3
 #: SWIFT's black holes have the first, which is what they weigh.
@@ -71,7 +74,7 @@ class Snapshot(ParticleSource):
                     f"header says {totals[kind]}"
                 )
 
-    def _arrays(self) -> Iterator[tuple[int, Any, Any]]:
+    def _arrays(self) -> Iterator[tuple[int, "h5py.Dataset", "h5py.Dataset | np.ndarray"]]:
         """The positions and masses of each type in each piece, not yet read."""
         for path in self.files:
             with hdf5.open_hdf5(path) as file:
@@ -102,7 +105,7 @@ class Snapshot(ParticleSource):
                 yield chunk
 
 
-def _written_shares(file: Any) -> dict[int, float]:
+def _written_shares(file: "h5py.File") -> dict[int, float]:
     """The share of its particles that SWIFT has written, for each type of a subsampled snapshot."""
     kind = hdf5.attribute(file, "Header/OutputType")
     if kind == "SubSampled":
@@ -112,7 +115,9 @@ def _written_shares(file: Any) -> dict[int, float]:
     return {}
 
 
-def _particles_of(file: Any, kind: int) -> tuple[Any, Any]:
+def _particles_of(
+    file: "h5py.File", kind: int
+) -> tuple["h5py.Dataset", "h5py.Dataset | np.ndarray"]:
     group = f"PartType{kind}"
     if _INTEGER_COORDINATES in file[group]:
         positions = hdf5.dataset(file, f"{group}/{_INTEGER_COORDINATES}")

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from emulator_core.arrays import Floats, Whole
+from emulator_core._jax.arrays import Floats, Whole
 from emulator_core.errors import InputError
 
 _MEASURED = ("power", "power_noise", "bispectrum", "bispectrum_noise")

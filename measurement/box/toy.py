@@ -4,12 +4,12 @@ import jax
 import numpy as np
 from scipy import fft
 
-from emulator_core.arrays import Floats, whole_number
-from emulator_core.baryons.haloes import CONCENTRATION_SCATTER
-from emulator_core.baryons.profiles import nfw_extent, nfw_mass
+from emulator_core._jax.arrays import Floats, whole_number
+from emulator_core._jax.execution import run
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.errors import InputError
-from emulator_core.execution import run
+from emulator_core.haloes.nfw import nfw_extent, nfw_mass
+from emulator_core.haloes.population import CONCENTRATION_SCATTER
 from measurement.box.catalogue import Catalogue
 from measurement.box.flows import LargeScales, mesh_size, read_mesh
 from measurement.box.particles import Particles, box_side, wrapped

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.spatial import KDTree
 
-from emulator_core.arrays import Floats, as_floats
+from emulator_core._jax.arrays import Floats, as_floats
 from emulator_core.errors import InputError
 
 ARCMIN_PER_RADIAN = 10800 / np.pi

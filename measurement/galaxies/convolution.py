@@ -6,8 +6,8 @@ from itertools import groupby
 import numpy as np
 from scipy.fft import next_fast_len
 
-from emulator_core.arrays import Whole
-from emulator_core.optional import require
+from emulator_core._io.optional import require
+from emulator_core._jax.arrays import Whole
 from measurement.galaxies.regions import Index
 from measurement.galaxies.terms import Field, Multipoles, Term
 

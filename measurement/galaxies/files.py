@@ -3,17 +3,17 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 from tqdm import tqdm
 
-from emulator_core.datasets.survey_files import is_fits
+from emulator_core._io.optional import require
+from emulator_core._io.settings import ANY_CASE, OR_ONE, Integer, Positive, Settings
+from emulator_core.datasets.formats.content import is_fits
 from emulator_core.errors import InputError, refuse_unknown
-from emulator_core.optional import require
-from emulator_core.settings import ANY_CASE, OR_ONE, Integer, Positive, Settings
 from measurement.box.hdf5 import dataset, is_hdf5, open_hdf5
 from measurement.galaxies.catalogue import MAX_BINS, Galaxies
 from measurement.memory import memory_budget, require_memory
@@ -23,7 +23,7 @@ _CHUNK = 1_000_000
 _BYTES_PER_GALAXY = 80
 _DEGREES = {"degrees": 1.0, "radians": 180 / np.pi}
 
-Chunk = Sequence[NDArray[Any]]
+Chunk = Sequence[np.ndarray]
 
 
 class Columns(Settings):
@@ -157,13 +157,13 @@ def count_rows(paths: Sequence[Path], columns: Columns) -> int:
     return total
 
 
-def _converted(chunk: Chunk, columns: Columns, first_row: int) -> dict[str, NDArray[Any]]:
+def _converted(chunk: Chunk, columns: Columns, first_row: int) -> dict[str, np.ndarray]:
     """The arguments of `Galaxies`, for those of some rows that are in a source bin."""
     given = dict(zip(columns.names(), chunk, strict=True))
     for name, values in given.items():
         if values.ndim != 1 or values.dtype.kind not in "fiu":
             raise InputError(f"the column {name} must hold one number in each row")
-    found: dict[str, NDArray[Any]] = {}
+    found: dict[str, np.ndarray] = {}
     keep = np.ones(len(chunk[0]), bool)
     if columns.bins is not None:
         labels = columns.bin_labels or range(1, MAX_BINS + 1)
@@ -210,7 +210,7 @@ def read_galaxies(paths: Sequence[Path], columns: Columns) -> Galaxies:
     what = f"A catalogue of {total} galaxies"
     require_memory(what, total * _BYTES_PER_GALAXY, budget, "Use fewer ranks on each machine.")
     types = {"ra": np.float64, "dec": np.float64, "bins": np.int8}
-    arrays: dict[str, NDArray[Any]] = {}
+    arrays: dict[str, np.ndarray] = {}
     filled = 0
     with tqdm(total=total, desc="Reading", unit=" rows", unit_scale=True, delay=3) as progress:
         for path in paths:

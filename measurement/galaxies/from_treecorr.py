@@ -4,14 +4,14 @@ import os
 from collections.abc import Sequence
 from itertools import permutations
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from emulator_core.arrays import Floats
+from emulator_core._io.optional import require
+from emulator_core._jax.arrays import Floats
 from emulator_core.datasets.rows import Edges, Row, side_edges
 from emulator_core.errors import InputError
-from emulator_core.optional import require
 from measurement.galaxies.catalogue import ARCMIN_PER_RADIAN, Complexes
 from measurement.galaxies.second_order import map2_weights
 from measurement.galaxies.third_order import (
@@ -22,6 +22,9 @@ from measurement.galaxies.third_order import (
     require_triangles,
     third_moments,
 )
+
+if TYPE_CHECKING:
+    import treecorr
 
 #: In radii: where xi must start and end for a Map2 within 1%. It may start later if the
 #: disc inside can be filled with the first bin's xi+, which a table of moments has not done.
@@ -54,7 +57,7 @@ def _rows_of_bins(wanted: Sequence[Row], bins: tuple[int, ...]) -> list[Row]:
     return rows
 
 
-def _edges(correlation: Any) -> Floats:
+def _edges(correlation: "treecorr.Corr2 | treecorr.Corr3") -> Floats:
     """In arcmin."""
     if not correlation.sep_units:
         raise InputError("it was measured without sep_units, so its angles are unknown")
@@ -72,7 +75,7 @@ def _require_whole_map2(radius: float, ends: Sequence[float] | Floats, start: fl
         )
 
 
-def _from_pairs(pairs: Any, row: Row) -> float:
+def _from_pairs(pairs: "treecorr.GGCorrelation", row: Row) -> float:
     if pairs.bin_type != "Log":
         raise InputError(f"its bin_type must be Log, not {pairs.bin_type}")
     edges = _edges(pairs)
@@ -96,13 +99,15 @@ def _from_pairs(pairs: Any, row: Row) -> float:
     return float(np.sum(weights * [pairs.xip, pairs.xim]))
 
 
-def _components(triangles: Any) -> Complexes:
+def _components(triangles: "treecorr.GGGCorrelation") -> Complexes:
     """[component, angle or order, s, t]. TreeCorr's first side leads to its galaxy 3."""
     listed = triangles.gam0, triangles.gam1, triangles.gam3, triangles.gam2, triangles.weight
     return np.moveaxis(np.array(listed), -1, 1)
 
 
-def _from_multipoles(triangles: Any, rows: list[Row], sides: Sides, kept: slice) -> Floats:
+def _from_multipoles(
+    triangles: "treecorr.GGGCorrelation", rows: list[Row], sides: Sides, kept: slice
+) -> Floats:
     highest = triangles.max_n
     if highest < _FEWEST_MULTIPOLES:
         raise InputError(f"Map3 needs a max_n of {_FEWEST_MULTIPOLES} or more, not {highest}")
@@ -119,7 +124,9 @@ def _from_multipoles(triangles: Any, rows: list[Row], sides: Sides, kept: slice)
     ]
 
 
-def _from_angles(triangles: Any, rows: list[Row], sides: Sides, kept: slice) -> Floats:
+def _from_angles(
+    triangles: "treecorr.GGGCorrelation", rows: list[Row], sides: Sides, kept: slice
+) -> Floats:
     """From triangles that turn one way. By parity, the others add as much again."""
     phi = triangles.phi1d
     if len(phi) < _FEWEST_ANGLES or not np.isclose(len(phi) * triangles.phi_bin_size, np.pi):
@@ -148,7 +155,9 @@ def _from_angles(triangles: Any, rows: list[Row], sides: Sides, kept: slice) -> 
     return np.array(values)
 
 
-def _from_triangles(triangles: Any, rows: list[Row], wanted: Edges | None) -> Imported:
+def _from_triangles(
+    triangles: "treecorr.GGGCorrelation", rows: list[Row], wanted: Edges | None
+) -> Imported:
     if triangles.bin_type not in ("LogMultipole", "LogSAS"):
         raise InputError(
             f"the theory models the bins of LogMultipole and LogSAS, not of {triangles.bin_type}"
@@ -168,7 +177,7 @@ def _from_triangles(triangles: Any, rows: list[Row], wanted: Edges | None) -> Im
     return Imported(tuple(rows), values, side_edges(edges))
 
 
-def _read(path: Path, order: int) -> Any:
+def _read(path: Path, order: int) -> "treecorr.Corr2 | treecorr.Corr3":
     treecorr = require("treecorr", "measure")
     kind = treecorr.GGCorrelation if order == 2 else treecorr.GGGCorrelation
     try:
@@ -178,7 +187,10 @@ def _read(path: Path, order: int) -> Any:
 
 
 def from_correlation(
-    correlation: Any, bins: Sequence[int], wanted: Sequence[Row], map3_range: Edges | None = None
+    correlation: "treecorr.Corr2 | treecorr.Corr3",
+    bins: Sequence[int],
+    wanted: Sequence[Row],
+    map3_range: Edges | None = None,
 ) -> Imported:
     """Those of the rows ``wanted`` that one of TreeCorr's shear correlations holds.
 

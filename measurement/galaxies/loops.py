@@ -7,8 +7,8 @@ with unsigned indices, so that they become vector instructions.
 import numpy as np
 from numpy.typing import NDArray
 
-from emulator_core.arrays import Whole
-from emulator_core.optional import require
+from emulator_core._io.optional import require
+from emulator_core._jax.arrays import Whole
 from measurement.galaxies.terms import COLUMNS, Singles
 
 _compiled = require("numba", "measure").njit(cache=True, fastmath=True, error_model="numpy")

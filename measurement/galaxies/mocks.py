@@ -10,13 +10,13 @@ from scipy import fft
 from scipy.spatial import KDTree
 from scipy.special import eval_laguerre, roots_laguerre
 
-from emulator_core.arrays import Floats, positive_number
+from emulator_core._io.optional import require
+from emulator_core._jax.arrays import Floats, positive_number
 from emulator_core.covariance.lenses import Lenses
 from emulator_core.covariance.observed import Spectrum, signal_spectra
 from emulator_core.datasets.rows import Row
 from emulator_core.errors import InputError
-from emulator_core.lensing.filters import ARCMIN, aperture_filter, second_order_filters
-from emulator_core.optional import require
+from emulator_core.statistics.filters import ARCMIN, aperture_filter, second_order_filters
 from measurement.galaxies.catalogue import Complexes, Galaxies
 
 #: In degrees from its centre. The plane of a Gaussian field is stretched by 1% there.

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from emulator_core.arrays import Floats, positive_number, whole_number
+from emulator_core._jax.arrays import Floats, positive_number, whole_number
 from emulator_core.datasets.rows import Edges, Row, all_rows, check_rows, side_edges
 from emulator_core.errors import InputError
 from measurement.galaxies.catalogue import MAX_BINS, Complexes, Galaxies

@@ -16,7 +16,7 @@ less the terms in which galaxies 2 and 3 are the same. Those of order -n follow 
 import numpy as np
 from scipy import fft
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
 from measurement.galaxies.catalogue import Complexes
 from measurement.galaxies.regions import Plate
 from measurement.galaxies.rings import Rings

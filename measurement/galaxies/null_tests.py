@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
 from emulator_core.datasets.rows import Row
 
 #: For each null mode: the statistic that it goes with, and its number of factors of Mx.

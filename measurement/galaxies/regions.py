@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
 from measurement.galaxies.catalogue import ARCMIN_PER_RADIAN, Complexes, Galaxies, unit_vectors
 
 #: In degrees. At that distance from its centre, a plate's scale is 0.05% too large.

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from emulator_core.arrays import Floats, Whole
+from emulator_core._jax.arrays import Floats, Whole
 from measurement.galaxies import loops
 from measurement.galaxies.convolution import convolve
 from measurement.galaxies.regions import Index, Plate, on_plate, tiles

@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
 from emulator_core.datasets.rows import Row
 from emulator_core.errors import InputError
 from measurement.galaxies.catalogue import Complexes

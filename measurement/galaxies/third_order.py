@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
 from emulator_core.datasets.rows import Row, mean_separation
 from emulator_core.errors import InputError
 from measurement.galaxies.catalogue import Complexes

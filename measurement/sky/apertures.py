@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from tqdm import tqdm
 
-from emulator_core.arrays import Floats, finite_floats, positive_number
+from emulator_core._io.optional import require
+from emulator_core._jax.arrays import Floats, finite_floats, positive_number
 from emulator_core.datasets.rows import Row, all_rows
 from emulator_core.errors import InputError, refuse_unknown
-from emulator_core.lensing.filters import ARCMIN
-from emulator_core.optional import require
+from emulator_core.statistics.filters import ARCMIN
 from measurement.sky.harmonics import Rings, aperture_window
 from measurement.sky.maps import Sky
 from measurement.sky.moments import moments, require_resolved

@@ -2,19 +2,22 @@
 
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from emulator_core.arrays import Floats
+from emulator_core._io.optional import require
+from emulator_core._jax.arrays import Floats
 from emulator_core.datasets.rows import Row, mean_separation
 from emulator_core.errors import InputError
-from emulator_core.optional import require
 from measurement.ranks import cores
 from measurement.sky.maps import Sky
 from measurement.sky.pixels import pixel_size
+
+if TYPE_CHECKING:
+    import treecorr
 
 #: In pixels. Below it, the few separations of the grid do not fill a bin.
 _SMALLEST_SEPARATION = 2.0
@@ -36,7 +39,7 @@ def require_measurable(rows: Sequence[Row], nside: int, *, is_shear: bool) -> No
             )
 
 
-def _catalogues(sky: Sky, pixels: NDArray[np.intp]) -> list[Any]:
+def _catalogues(sky: Sky, pixels: NDArray[np.intp]) -> list["treecorr.Catalog"]:
     treecorr = require("treecorr", "measure")
     colatitude, ra = require("healpy", "measure").pix2ang(sky.nside, pixels)
     where = {"ra": ra, "dec": np.pi / 2 - colatitude, "ra_units": "rad", "dec_units": "rad"}
@@ -61,7 +64,7 @@ def _logarithmic_runs(rings: list[tuple[float, ...]]) -> list[list[tuple[float, 
     return runs
 
 
-def _over_area(counter: Any, name: str, part: slice, ring: tuple[float, ...]) -> float:
+def _over_area(counter: "treecorr.Corr2", name: str, part: slice, ring: tuple[float, ...]) -> float:
     """The mean over a ring's area, from the bins ``part`` that fill it.
 
     A grid's pairs do not spread evenly over the ring, which would bias their mean by 1%. So that

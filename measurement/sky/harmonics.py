@@ -1,14 +1,14 @@
 """Spherical harmonic transforms of HEALPix maps in RING order, cut at a band limit, with ducc0."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from emulator_core.arrays import Floats, Whole
-from emulator_core.lensing.filters import ARCMIN, aperture_filter
-from emulator_core.optional import require
+from emulator_core._io.optional import require
+from emulator_core._jax.arrays import Floats, Whole
+from emulator_core.statistics.filters import ARCMIN, aperture_filter
 from measurement.ranks import cores
 
 #: Above this nside, refining the pixels' plain sum changes it by under 1e-4.
@@ -59,11 +59,11 @@ class Rings:
         for north in (np.flatnonzero(part == x) for x in np.unique(part)):
             yield Rings(self.nside, np.union1d(north, last - north))
 
-    def pixels(self, whole: NDArray[Any]) -> NDArray[Any]:
+    def pixels(self, whole: np.ndarray) -> np.ndarray:
         """These rings' part of a ``whole`` map."""
         return np.concatenate([whole[span] for span in self.spans])
 
-    def _options(self, lmax: int, spin: int) -> dict[str, Any]:
+    def _options(self, lmax: int, spin: int) -> dict[str, object]:
         # Interpolating in latitude pays once the rings are denser than the band limit needs.
         dense = len(self.spans) > 1.5 * lmax > 200
         return self._geometry | {

@@ -16,7 +16,7 @@ three filters' transforms.
 import numpy as np
 from numpy.typing import NDArray
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
 
 Points = NDArray[np.complex128]
 

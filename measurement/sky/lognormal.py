@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from emulator_core.arrays import Floats
+from emulator_core._io.optional import require
+from emulator_core._jax.arrays import Floats
 from emulator_core.covariance.observed import Spectrum, signal_spectra
 from emulator_core.datasets.sources import Sources
-from emulator_core.optional import require
 
 
 def lognormal_maps(

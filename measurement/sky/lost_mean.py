@@ -14,11 +14,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
+from emulator_core._jax.numerics import gauss_legendre
 from emulator_core.datasets.rows import Row
 from emulator_core.errors import InputError
-from emulator_core.lensing.filters import ARCMIN
-from emulator_core.numerics import gauss_legendre
+from emulator_core.statistics.filters import ARCMIN
 from measurement.sky.harmonics import Harmonics, Rings, variance_of
 from measurement.sky.maps import Sky
 from measurement.sky.pixels import pixel_size

@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 from numpy.typing import NDArray
 
-from emulator_core.archive import map_array
-from emulator_core.arrays import Floats, ascending
+from emulator_core._io.archive import map_array
+from emulator_core._io.optional import require
+from emulator_core._jax.arrays import Floats, ascending
+from emulator_core.datasets.formats.content import is_fits
 from emulator_core.datasets.sources import Sources
-from emulator_core.datasets.survey_files import is_fits
 from emulator_core.errors import InputError, refuse_unknown
-from emulator_core.optional import require
 from measurement.sky.pixels import UNSEEN, UNSEEN_BELOW, in_ring_order, nside_of
 
 _ORDERINGS = ("ring", "nested", "nest")
@@ -36,7 +37,7 @@ class MapFile(NamedTuple):
     """
 
     path: Path
-    maps: list[NDArray[Any]]
+    maps: list[np.ndarray]
     ordering: str | None = None
     frame: str | None = None
     is_iau: bool = False
@@ -86,7 +87,7 @@ def _takahashi(path: Path, columns: Sequence[int]) -> MapFile:
     return MapFile(path, [records[column] for column in columns], "ring")
 
 
-def _keyword(header: Mapping[str, Any], key: str, meanings: Mapping[str, str]) -> str | None:
+def _keyword(header: Mapping[str, object], key: str, meanings: Mapping[str, str]) -> str | None:
     """The meaning of the word that a header has for ``key``, if it has one."""
     word = str(header.get(key) or "").strip().upper()
     if word in ("", "UNKNOWN", "UNDEF"):
@@ -181,7 +182,7 @@ def refuse_mixed_frames(frames: Mapping[Path, str | None]) -> None:
         raise InputError(f"The headers' COORDSYS differ: {which}. Rotate them to one system.")
 
 
-def plane_weights(sources: Sources, z: Any) -> Floats:
+def plane_weights(sources: Sources, z: npt.ArrayLike) -> Floats:
     """The weights [bin, plane] of maps for the source redshifts ``z`` (Eq. 5 of the paper).
 
     n(z) is integrated against the linear interpolant of the planes, which is zero at z = 0.

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
 from emulator_core.errors import InputError
 from measurement.sky.gaps import gaps
 from measurement.sky.harmonics import Harmonics, Rings
@@ -17,7 +17,7 @@ from measurement.sky.weights import Weights
 Maps = NDArray[np.float32]
 
 
-def _stacked(maps: Any) -> Any:
+def _stacked(maps: Any) -> np.ndarray:
     """A list of maps as one array, with the masks of those that have one."""
     is_list = isinstance(maps, list | tuple) and len(maps) and np.ndim(maps[0])
     return np.ma.stack(maps) if is_list else maps

@@ -1,16 +1,15 @@
 """Map2 and Map3 of checked maps, from sums over products of aperture masses."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from emulator_core.arrays import Floats, Whole
+from emulator_core._jax.arrays import Floats, Whole
 from emulator_core.datasets.rows import Row
 from emulator_core.errors import InputError
-from emulator_core.lensing.filters import ARCMIN
+from emulator_core.statistics.filters import ARCMIN
 from measurement.memory import memory_budget
 from measurement.pairing import Pairing
 from measurement.sky.harmonics import Harmonics, Rings, aperture_window, variance_of
@@ -35,7 +34,9 @@ def require_resolved(radius: float, nside: int) -> None:
         )
 
 
-def _triple_sums(fields: Sequence[NDArray[Any]], triples: Whole, members: Sequence[Any]) -> Floats:
+def _triple_sums(
+    fields: Sequence[np.ndarray], triples: Whole, members: Sequence[np.ndarray | range]
+) -> Floats:
     """The sums of the products ``triples`` of ``fields`` over each patch's ``members``."""
     pairing = Pairing.of(triples)
     totals = np.zeros((len(members), pairing.pairs.shape[1], len(fields)))

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
 from emulator_core.errors import InputError
-from emulator_core.lensing.filters import ARCMIN
+from emulator_core.statistics.filters import ARCMIN
 from measurement.sky.harmonics import Rings, aperture_window, variance_of
 from measurement.sky.maps import Sky
 from measurement.sky.pixels import pixel_size

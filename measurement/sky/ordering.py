@@ -1,14 +1,13 @@
 """Telling from its values that a map is not in the order that it is said to be in."""
 
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from emulator_core.arrays import Whole
+from emulator_core._io.optional import require
+from emulator_core._jax.arrays import Whole
 from emulator_core.errors import InputError
-from emulator_core.optional import require
 from measurement.sky.pixels import nside_of
 
 #: With this many, noise alone makes one ordering 1.25 times smoother only at 5 sigma.
@@ -92,7 +91,7 @@ def check_map_ordering(
             return
 
 
-def check_mask_ordering(weights: NDArray[Any], *, nest: bool) -> None:
+def check_mask_ordering(weights: np.ndarray, *, nest: bool) -> None:
     """Raise if a mask or a map of weights is far more ragged than it is in the other order."""
     nside = nside_of(len(weights))
     if nside & (nside - 1) or nside < 8:

@@ -1,14 +1,14 @@
 """Several realisations from one sky: patches of equal area, and copies of a footprint."""
 
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from emulator_core.arrays import Whole, whole_number
-from emulator_core.optional import require
+from emulator_core._io.optional import require
+from emulator_core._jax.arrays import Whole, whole_number
 from measurement.sky.harmonics import Rings
 from measurement.sky.pixels import MAX_PATCHES, nside_of
 
@@ -65,7 +65,7 @@ class Symmetry(NamedTuple):
     quarters: int = 0
     mirrored: bool = False
 
-    def __call__(self, maps: NDArray[Any]) -> NDArray[Any]:
+    def __call__(self, maps: np.ndarray) -> np.ndarray:
         """A moved copy of ``maps`` [..., pixel] in RING order. U has yet to change its sign."""
         rings = [maps[..., span] for span in Rings(nside_of(maps.shape[-1])).spans]
         turned = [np.roll(x, self.quarters * x.shape[-1] // 4, axis=-1) for x in rings]

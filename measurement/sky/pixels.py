@@ -1,13 +1,10 @@
 """Sizes and orders of HEALPix pixels."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from emulator_core._io.optional import require
 from emulator_core.errors import InputError
-from emulator_core.lensing.filters import ARCMIN
-from emulator_core.optional import require
+from emulator_core.statistics.filters import ARCMIN
 
 MAX_NSIDE = 16384
 MAX_PATCHES = 10_000
@@ -29,7 +26,7 @@ def pixel_size(nside: int) -> float:
     return float(np.sqrt(np.pi / 3) / nside / ARCMIN)
 
 
-def in_ring_order(values: NDArray[Any]) -> NDArray[Any]:
+def in_ring_order(values: np.ndarray) -> np.ndarray:
     """One NESTED map, reordered."""
     if (nside := nside_of(len(values))) & (nside - 1):
         raise InputError(f"A NESTED map needs nside to be a power of 2, not {nside}")

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import compress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from emulator_core.arrays import Floats
+from emulator_core._jax.arrays import Floats
 from emulator_core.datasets.rows import CORRELATIONS, Row
 from emulator_core.errors import InputError
 from measurement.jobs import Arrays, Results, on_first_rank
@@ -102,7 +102,7 @@ class Realisations(NamedTuple):
             vectors.append(measure(sky, self.rows, self.patches))
         return Measured(np.array(vectors), sky.area, sky.nside, sky.weights is not None)._asdict()
 
-    def measure_all(self, folder: Path, settings: Mapping[str, Any]) -> Measured:
+    def measure_all(self, folder: Path, settings: Mapping[str, object]) -> Measured:
         """All sets, over the MPI ranks. Results in ``folder`` are kept, so sets may be added.
 
         ``settings`` must hold all that they depend on, but for the files' contents.

@@ -25,7 +25,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.interpolate import CubicSpline
 
-from emulator_core.arrays import Floats, Whole
+from emulator_core._jax.arrays import Floats, Whole
 from emulator_core.errors import InputError
 from measurement.sky.kernels import Points, kernels
 from measurement.sky.pixels import pixel_size

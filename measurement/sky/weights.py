@@ -1,17 +1,17 @@
 """The weights of a map's pixels, and how many pairs and triplets of each shape they hold."""
 
 import hashlib
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from emulator_core.arrays import Floats
+from emulator_core._io.optional import require
+from emulator_core._jax.arrays import Floats
 from emulator_core.errors import InputError
-from emulator_core.lensing.filters import ARCMIN
 from emulator_core.lensing.pixel_window import pixel_window
-from emulator_core.optional import require
+from emulator_core.statistics.filters import ARCMIN
 from measurement.sky.harmonics import Rings
 from measurement.sky.pixels import nside_of, pixel_size
 
@@ -79,7 +79,7 @@ def _for_lookup(weights: NDArray[np.float32], nside: int) -> NDArray[np.float32]
 
 def _centres(
     weights: NDArray[np.float32], rng: np.random.Generator
-) -> tuple[NDArray[Any], NDArray[np.float32]]:
+) -> tuple[np.ndarray, NDArray[np.float32]]:
     """Unit vectors that sample the integral over ``weights``, and the arcmin^2 of each."""
     nside, healpy = nside_of(len(weights)), require("healpy", "measure")
     running = np.cumsum(np.abs(weights), dtype=float)

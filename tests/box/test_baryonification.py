@@ -7,10 +7,10 @@ from nfw_boxes import compare
 from scipy.stats import maxwell
 
 from emulator_core import Baryons, InputError
+from emulator_core._jax.execution import run
 from emulator_core.baryons.fractions import mass_fractions
 from emulator_core.baryons.parameters import ProfileConstants
 from emulator_core.baryons.profiles import RADII, baryonified_profile
-from emulator_core.execution import run
 from measurement import Catalogue, HaloBox, Particles, rescaled, toy_box
 
 SIZE, MASS, Z = 60.0, 1e14, 0.5

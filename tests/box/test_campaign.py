@@ -9,7 +9,7 @@ from helpers import BARYONS, COSMO, D3A, ROOT, TABLE_4, command, shell, worst
 
 from bcm_likelihood.cli.main import main
 from emulator_core import load_response
-from emulator_core.emulator.samples import Samples
+from emulator_core.baryons.networks.samples import Samples
 from measurement import BispectrumEstimator, BoxSpectra, HaloBox, Painting, toy_box
 
 EDGES = [0.3, 0.8, 1.3, 2.0]

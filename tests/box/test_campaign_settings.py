@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import yaml
 
-from bcm_likelihood.box_settings import campaign_from
 from bcm_likelihood.cli.main import main
+from bcm_likelihood.measuring.box import campaign_from
 from bcm_likelihood.settings.box import CampaignSettings, EvenShells, Measurement
 from bcm_likelihood.settings.yaml_files import read_yaml
 from emulator_core import InputError

@@ -9,7 +9,7 @@ import pytest
 from helpers import BARYONS, COSMO, TABLE_4, run_python, worst
 
 from emulator_core import Baryons, LensingModel, Sources, load_response
-from emulator_core.execution import run
+from emulator_core._jax.execution import run
 
 CONSTANT = np.array([1.0, 1.0 + 1e-9])
 

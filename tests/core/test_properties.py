@@ -9,11 +9,11 @@ from helpers import BARYONS, COSMO, draw, gaussian_sources, worst
 
 from bcm_likelihood import load_data
 from emulator_core import Baryons, Cosmology, DataSet, LensingModel, MatterSpectra, Row, Sources
+from emulator_core._jax.execution import run
 from emulator_core.baryons.fractions import mass_fractions
 from emulator_core.baryons.parameters import PAPER_BARYON_BOX
 from emulator_core.datasets.rows import all_rows
-from emulator_core.emulator.network import Layer, Network
-from emulator_core.execution import run
+from emulator_core.networks.network import Layer, Network
 from measurement import HaloBox, toy_box
 
 BOX = {"Omega_m": (0.25, 0.35), "Omega_b": (0.04, 0.06), "sigma8": (0.7, 0.9), "h": (0.6, 0.75)}

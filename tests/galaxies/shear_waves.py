@@ -5,8 +5,8 @@ from itertools import permutations
 import numpy as np
 from scipy.special import jv
 
-from emulator_core.lensing.filters import ARCMIN
 from emulator_core.lensing.three_point import RangeFilter, multipole_range
+from emulator_core.statistics.filters import ARCMIN
 
 #: Per arcmin, as x + iy.
 WAVES = np.array([0.30, -0.08 + 0.21j, -0.22 - 0.21j])

@@ -7,7 +7,7 @@ import yaml
 from astropy.table import Table
 from helpers import command, shell, worst
 from shear_waves import catalogue
-from test_estimator import treecorr_catalogue
+from test_galaxy_estimator import treecorr_catalogue
 
 from bcm_likelihood import Likelihood
 from bcm_likelihood.cli.main import main

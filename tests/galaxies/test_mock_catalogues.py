@@ -10,8 +10,9 @@ from helpers import shell, worst
 
 from bcm_likelihood.cli.main import main
 from emulator_core import InputError, Row
-from emulator_core.lensing.filters import second_order_filters
-from emulator_core.lensing.triangle_grid import Resolution, Span, TriangleGrid, map3_filters
+from emulator_core.lensing.triangle_grid import Resolution, Span, TriangleGrid
+from emulator_core.statistics.filters import second_order_filters
+from emulator_core.statistics.map3 import map3_filters
 from measurement import Galaxies
 from measurement.galaxies.mocks import GaussianShear, RaggedField, RandomHaloes, sheared
 

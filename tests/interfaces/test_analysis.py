@@ -11,9 +11,9 @@ from cobaya import get_model
 from helpers import BARYONS, COSMO, ROOT, STRONG, TABLE_4, gaussian_sources, reference, worst
 
 from bcm_likelihood import Likelihood
-from bcm_likelihood.chains import load_chain
 from bcm_likelihood.cli.main import main
-from bcm_likelihood.nuts import dispersed_starts
+from bcm_likelihood.inference.chains import load_chain
+from bcm_likelihood.inference.nuts import dispersed_starts
 from bcm_likelihood.runs import read_run
 from emulator_core import DataSet, InputError, OutOfRangeError, Systematics
 
@@ -183,7 +183,7 @@ def test_a_prior_wider_than_the_emulator_is_refused(tmp_path, emulator):
 
 
 def test_nuts_starts_its_chains_apart(direct):
-    sigma = np.diag(direct.covariance(direct.fisher(direct.differences(direct.start)))) ** 0.5
+    sigma = np.diag(direct.covariance(direct.fisher(direct.jacobian(direct.start)))) ** 0.5
     rng = np.random.default_rng(0)
     starts = dispersed_starts(direct, rng)
     assert ((direct.low < starts) & (starts < direct.high)).all()

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from cobaya import run
 
-from bcm_likelihood.chains import load_chain
 from bcm_likelihood.cli.main import main
+from bcm_likelihood.inference.chains import load_chain
 from emulator_core import InputError
 
 

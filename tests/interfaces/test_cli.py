@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import COSMO, STRONG, run_python, worst
@@ -7,8 +9,10 @@ from bcm_likelihood.cli.main import main
 from bcm_likelihood.settings.survey import SurveySettings
 from bcm_likelihood.settings.yaml_files import read_yaml
 from emulator_core import DataSet, Systematics, cosmology_from, load_response
-from emulator_core.archive import shipped
-from emulator_core.emulator.network import Network
+from emulator_core._io.archive import shipped
+from emulator_core.networks.network import Network
+from emulator_core.training import camb_runs
+from emulator_core.training.linear_training import LINEAR_RECIPE, fit_linear, linear_errors
 
 
 def test_mock_makes_the_shipped_example(tmp_path, capsys):
@@ -72,7 +76,7 @@ def test_bad_settings(tmp_path, capsys, text, message):
 def test_the_listed_survey_holds_the_defaults():
     listed, defaults = SurveySettings.of(read_yaml(shipped("euclid_dr1.yaml"))), SurveySettings()
     assert listed.record() == defaults.record()
-    assert set(SurveySettings.model_fields) - listed.model_fields_set <= {"xi_plus", "xi_minus"}
+    assert set(SurveySettings.model_fields) - listed.model_fields_set == set()
 
 
 def test_help_does_not_load_jax():
@@ -105,4 +109,9 @@ def test_retraining_the_linear_spectrum(tmp_path):
     assert main(arguments) == 0
     network = Network.load(tmp_path / "linear_power.npz")
     assert network.provenance["nodes"] == len(list((tmp_path / "training").iterdir())) == 6
-    assert network.accuracy["worst over k and z"]["100%"] < 0.5
+
+    # Six runs cannot span the range, but the recipe must be able to learn them.
+    runs = camb_runs.cached_runs(camb_runs.training_points(6), tmp_path / "training", 1)
+    learned = fit_linear(runs, runs, replace(LINEAR_RECIPE, steps=1500))
+    assert learned.accuracy["worst over k and z"]["100%"] < 0.01
+    assert linear_errors(Network.load(shipped("linear_power.npz")), runs).max() < 0.01

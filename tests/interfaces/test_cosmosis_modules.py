@@ -22,7 +22,7 @@ CHANGES = {
     "cosmology": (
         settings.CosmologyModule,
         WAVENUMBERS
-        | {"zmax": 2.0, "nz": 4, "accept_truncation": ("T", {}, WIDE)}
+        | {"gravity": "other", "zmax": 2.0, "nz": 4, "accept_truncation": ("T", {}, WIDE)}
         | {"spectra": ("F", {"cosmology.nz": "", "cosmology.nk": ""}, {})},
     ),
     "baryons": (

@@ -1,7 +1,8 @@
-"""Damaged files are read, or refused with an `InputError`; nothing else may come of them."""
+"""Damaged files give the numbers that they hold, or are refused with an `InputError`."""
 
 import io
 import json
+import re
 import zipfile
 from contextlib import suppress
 
@@ -11,16 +12,16 @@ import yaml
 from helpers import ROOT
 
 from bcm_likelihood import load_data
-from bcm_likelihood.box_settings import campaign_from
+from bcm_likelihood.measuring.box import campaign_from
 from bcm_likelihood.runs import parameters_from
 from bcm_likelihood.settings.yaml_files import read_yaml
-from bcm_likelihood.survey import Survey
-from emulator_core import DataSet, InputError, Sources, load_response
-from emulator_core.archive import shipped
+from bcm_likelihood.surveys.survey import Survey
+from emulator_core import DataSet, InputError, Row, Sources, load_response
+from emulator_core._io.archive import shipped
+from emulator_core.baryons.networks.samples import Samples
+from emulator_core.baryons.simulations.ratios import MeasuredRatios
 from emulator_core.datasets.cuts import read_cuts
-from emulator_core.emulator.network import Network
-from emulator_core.emulator.samples import Samples
-from emulator_core.responses.ratios import MeasuredRatios
+from emulator_core.networks.network import Network
 from measurement import Catalogue, open_particles
 from measurement.sky.map_files import read_maps
 
@@ -52,10 +53,18 @@ def spoiled_tree(tree, rng):
     return rest if rng.random() < 0.15 else tree | {key: spoiled_tree(tree[key], rng)}
 
 
+def applied_cuts(path):
+    cuts = read_cuts(path)
+    rows = [Row("xi_plus", (1, 1), (2, 3)), Row("xi_minus", (1, 2), (2, 3))]
+    for cut in cuts:
+        cut.removes(rows, None)
+    return cuts
+
+
 K = np.geomspace(0.1, 10, 5)
 FILES = {
     "nz.csv": (b"z_mid,a,b\n0.1,0,0\n0.4,2,0\n0.7,1,1\n1.0,0,2\n1.3,0,0\n", Sources.from_file),
-    "cuts.txt": (b"# cuts\nxip 1 1 2.4 999\nxim 1 2 62 999\n", read_cuts),
+    "cuts.txt": (b"# cuts\nxip 1 1 2.4 999\nxim 1 2 62 999\n", applied_cuts),
     "table.txt": (b"log_mc z k S\n13 0 1 0.9\n14 0 1 0.8\n14 1 2 0.85\n", Samples.load),
     "haloes.txt": (b"x y z m200c c\n1 2 3 1e13 5\n4 5 6 2e14 4\n", Catalogue.from_file),
     "survey.yaml": (
@@ -71,15 +80,52 @@ FILES = {
 }
 
 
+#: The numbers that a reader takes from its file unchanged.
+NUMBERS = {
+    "nz.csv": lambda x: x.z,
+    "cuts.txt": lambda x: [y for cut in x for y in (cut.low, cut.high) if 0 < y < np.inf],
+    "table.txt": lambda x: [*x.values, *x.waves[0], *np.ravel(list(x.point.values()))],
+    "haloes.txt": lambda x: [*x.positions.ravel(), *x.masses],
+    "set.npz": lambda x: [*x.values, *x.covariance.ravel(), *x.sources.nz.ravel()],
+    "network.npz": lambda x: np.concatenate([y.ravel() for y in x.parts()[1].values()]),
+    "ratios.npz": lambda x: [*x.k, *x.S.ravel()],
+}
+
+
+def typed_numbers(content):
+    """Every word of a text that is a number, with a decimal point or comma."""
+    text = content.decode(errors="replace")
+    words = re.split(r"[\s,;#]+", text) + re.split(r"[\s;#]+", text.replace(",", "."))
+    return {float(x) for x in words if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", x)}
+
+
 @pytest.mark.parametrize("name", FILES)
 def test_damaged_bytes(tmp_path, name):
     (content, read), rng, path = FILES[name], np.random.default_rng(0), tmp_path / name
     path.write_bytes(content)
-    read(path)
+    clean, refused = read(path), 0
     for _ in range(300):
-        path.write_bytes(spoiled_bytes(content, rng))
-        with suppress(InputError):
-            read(path)
+        path.write_bytes(spoiled := spoiled_bytes(content, rng))
+        try:
+            found = read(path)
+        except InputError:
+            refused += 1
+            continue
+        if name.endswith(".npz"):  # Its checksums show any damage to an array.
+            np.testing.assert_array_equal(NUMBERS[name](found), NUMBERS[name](clean))
+        elif name in NUMBERS:
+            assert set(map(float, NUMBERS[name](found))) <= typed_numbers(spoiled), spoiled
+    assert 0 < refused < 300
+
+
+@pytest.mark.parametrize("name", ["nz.csv", "cuts.txt", "table.txt", "haloes.txt"])
+@pytest.mark.parametrize("fault", [b"x", b"1.2.3", b"1-2", b"4O", b"", b"7 7"])
+def test_no_bad_cell_is_passed_over(tmp_path, name, fault):
+    (content, read), path = FILES[name], tmp_path / name
+    for cell in re.compile(rb"\d[\d.e]*").finditer(content, content.index(b"\n")):
+        path.write_bytes(spoiled := content[: cell.start()] + fault + content[cell.end() :])
+        with pytest.raises(InputError):
+            print(spoiled, read(path))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from helpers import BARYONS, COSMO, D3A, STRONG, TABLE_4, WIDE_PRIOR, draw, wors
 from scipy.stats import multivariate_normal, multivariate_t
 
 from bcm_likelihood import Likelihood
-from bcm_likelihood.survey import Survey
+from bcm_likelihood.surveys.survey import Survey
 from emulator_core import Baryons, Cosmology, DataSet, InputError, OutOfRangeError
 from emulator_core.baryons.parameters import PAPER_BARYON_BOX
 

@@ -8,7 +8,7 @@ from helpers import gaussian_sources, reference
 
 from bcm_likelihood import Likelihood, load_data
 from bcm_likelihood.cli.main import main
-from bcm_likelihood.posterior import Posterior, Prior
+from bcm_likelihood.inference.posterior import Posterior, Prior
 from emulator_core import InputError
 
 KIDS_EDGES = {"min": 0.5, "max": 300, "bins": 9}

@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bcm_likelihood import load_data
-from bcm_likelihood.data_files import read_file
+from bcm_likelihood.surveys.data_files import read_file
 from emulator_core import DataSet, Sources
-from emulator_core.datasets.prediction_files import prediction_text
+from emulator_core.datasets.formats.content import HEADER, FileContent
+from emulator_core.datasets.formats.prediction_files import prediction_text
 from emulator_core.datasets.rows import CORRELATIONS, all_rows
-from emulator_core.datasets.survey_files import HEADER, Measurement
 
 PLAIN = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
 NOTES = st.dictionaries(
@@ -61,7 +61,7 @@ def test_data_sets(tmp_path_factory, name, data):
 @settings(max_examples=100, deadline=None, derandomize=True, database=None)
 @given(data=data_sets())
 def test_predictions_as_text(tmp_path_factory, data):
-    content = Measurement(data.rows, data.values, **{x: getattr(data, x) for x in HEADER})
+    content = FileContent(data.rows, data.values, **{x: getattr(data, x) for x in HEADER})
     (path := tmp_path_factory.mktemp("text") / "vector.txt").write_text(prediction_text(content))
     loaded = read_file(path)
     assert loaded.rows == data.rows

@@ -15,7 +15,7 @@ from helpers import BARYONS, COSMO, TABLE_4, worst
 from bcm_likelihood.cli.main import main
 from bcm_likelihood.cobaya import Feedback
 from emulator_core import Baryons, InputError, OutOfRangeError, load_response
-from emulator_core.emulator.samples import Samples
+from emulator_core.baryons.networks.samples import Samples
 
 K = np.geomspace(0.05, 10, 20)
 COSMOPOWER = os.environ.get("BCM_COSMOPOWER_PYTHON")

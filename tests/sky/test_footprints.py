@@ -9,13 +9,13 @@ from scipy.special import j0
 from sky_mocks import Skies, ragged_weights
 
 from bcm_likelihood import load_data
-from bcm_likelihood.survey import Survey
+from bcm_likelihood.surveys.survey import Survey
 from emulator_core import InputError
 from emulator_core.covariance.analytic import analytic_covariance
 from emulator_core.covariance.footprint import Footprint
 from emulator_core.covariance.observed import Observed
 from emulator_core.datasets.rows import all_rows
-from emulator_core.lensing.filters import ARCMIN
+from emulator_core.statistics.filters import ARCMIN
 from measurement import Galaxies
 from measurement.footprints import footprint_of_depth, footprint_of_galaxies, footprint_of_maps
 from measurement.galaxies.mocks import RaggedField, sheared

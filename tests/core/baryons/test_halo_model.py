@@ -1,20 +1,20 @@
 import jax
 import numpy as np
 import pytest
-from helpers import BARYONS, STRONG, reference, worst
+from helpers import BARYONS, COMPUTED, STRONG, worst
 from scipy.integrate import quad
 
 from emulator_core import Baryons, Cosmology, HaloModel
+from emulator_core._jax.execution import run
 from emulator_core.baryons import recorded
 from emulator_core.baryons.calibration import calibrate, deviations
 from emulator_core.baryons.fractions import mass_fractions
 from emulator_core.baryons.halo_model import CALIBRATED
-from emulator_core.baryons.haloes import haloes
 from emulator_core.baryons.parameters import ProfileConstants
 from emulator_core.baryons.profiles import RADII, baryonified_profile
-from emulator_core.cosmology.epochs import epochs_at, nonlinear_scale
+from emulator_core.cosmology.epochs import epochs_at
 from emulator_core.cosmology.linear import analytic_spectrum
-from emulator_core.execution import run
+from emulator_core.haloes.population import haloes
 
 MASSES = np.geomspace(1e10, 3e15, 12)
 
@@ -99,7 +99,7 @@ def test_haloes_equal_pyccl(z, per_dex, bias, concentration):
     @jax.jit
     def population(cosmo):
         linear = analytic_spectrum(cosmo)
-        return haloes(epochs_at(np.array([z]), cosmo, linear, nonlinear_scale(linear)), cosmo)
+        return haloes(epochs_at(np.array([z]), cosmo, linear), cosmo)
 
     ours, chosen = run(population, recorded.COSMOLOGY), [8, 20, 32]
     assert worst(8 * ours.density[chosen], per_dex) < 1e-3
@@ -115,14 +115,14 @@ def test_the_constants_are_those_that_the_calibration_finds():
 
 
 def test_the_recorded_values_are_quoted_correctly():
-    np.testing.assert_array_equal(recorded.POWER, np.loadtxt(reference("bacco/burger2025_S.txt")))
+    np.testing.assert_array_equal(recorded.POWER, np.loadtxt(COMPUTED / "bacco/burger2025_S.txt"))
     np.testing.assert_array_equal(
-        recorded.BISPECTRUM, np.loadtxt(reference("bacco/burger2025_R.txt"))
+        recorded.BISPECTRUM, np.loadtxt(COMPUTED / "bacco/burger2025_R.txt")
     )
 
 
 def test_the_point_of_arico_2021_which_is_not_fitted():
-    k, *expected = np.loadtxt(reference("bacco/arico2021_S.txt"), unpack=True)
+    k, *expected = np.loadtxt(COMPUTED / "bacco/arico2021_S.txt", unpack=True)
     cosmo = Cosmology(Omega_m=0.31, Omega_b=0.049, sigma8=0.81, h=0.67, n_s=0.965)
     baryons = Baryons(log_mc=14, log_m1=10.5, log_beta=-0.22, log_eta=-0.3, log_theta_inn=-0.86)
     model = HaloModel(log_theta_out=0.25, log_m_inn=13.4)

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from emulator_core import DataSet, InputError, Sources, load_response
+from emulator_core._io.text import read_text_table
+from emulator_core.baryons.networks.samples import Samples
 from emulator_core.datasets.rows import all_rows
-from emulator_core.datasets.text import read_text_table
-from emulator_core.emulator.samples import Samples
 from measurement import Catalogue
 
 

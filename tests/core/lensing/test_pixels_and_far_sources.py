@@ -3,9 +3,9 @@ import pytest
 from helpers import BARYONS, COSMO, euclid_sources, gaussian_sources, worst
 
 from emulator_core import InputError, LensingModel, Sources
+from emulator_core.baryons.responses.tabulated import TabulatedResponse
+from emulator_core.baryons.simulations.ratios import MeasuredRatios
 from emulator_core.lensing.pixel_window import pixel_window
-from emulator_core.responses.ratios import MeasuredRatios
-from emulator_core.responses.tabulated import TabulatedResponse
 
 
 def test_the_window_equals_healpix():

@@ -1,0 +1,1 @@
+"""Priors, the posterior, and what is made of it: Fisher matrices, chains and emulators."""

@@ -1,0 +1,1 @@
+"""The likelihood: its forms, its compression, and the independence of data sets."""

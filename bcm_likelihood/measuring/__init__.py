@@ -1,0 +1,1 @@
+"""From the settings of `bcm measure` and `bcm campaign` to their results."""

@@ -1,0 +1,1 @@
+"""Analyses that take many runs: the paper's forecast, and contamination by baryons."""

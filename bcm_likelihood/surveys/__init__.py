@@ -1,0 +1,1 @@
+"""From settings to a data set: users' own files, or a mock of a survey."""

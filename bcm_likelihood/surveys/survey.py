@@ -1,0 +1,133 @@
+"""A survey and a point, from which mock data are made."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from bcm_likelihood.settings.common import map3_edges
+from bcm_likelihood.settings.survey import SurveySettings
+from emulator_core import InputError, LensingModel, Sources
+from emulator_core._jax.arrays import Floats
+from emulator_core.covariance.analytic import analytic_covariance
+from emulator_core.covariance.footprint import Footprint
+from emulator_core.covariance.lenses import halo_lenses
+from emulator_core.covariance.observed import Observed, Spectrum
+from emulator_core.datasets.dataset import DataSet, check_length
+from emulator_core.datasets.rows import Row
+from emulator_core.lensing.pixel_window import pixel_window
+from emulator_core.lensing.point import Point
+from emulator_core.options import ModelOptions
+from measurement.footprints import footprint_of_depth
+from measurement.sky.map_files import read_maps
+
+_COVARIANCE_NOTES = {
+    "full": "Analytic: Gaussian terms with shape noise, halo-model non-Gaussian terms and "
+    "super-sample terms, for all pairs of statistics.",
+    "gaussian": "Analytic: Gaussian terms with shape noise. It lacks the non-Gaussian, "
+    "super-sample and second-by-third-order terms, so it understates the errors.",
+}
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A survey and the point at which to predict it."""
+
+    settings: SurveySettings
+    sources: Sources
+    rows: tuple[Row, ...]
+    point: Point
+
+    @classmethod
+    def from_settings(
+        cls, given: SurveySettings | Mapping[str, object], folder: Path = Path()
+    ) -> Self:
+        """Settings that are left out are Euclid DR1's. Files are found relative to ``folder``."""
+        settings = SurveySettings.of(given, folder=folder)
+        sources = settings.sources.sources()
+        return cls(settings, sources, settings.rows(sources.n_bins), settings.point())
+
+    def model(self, nside: int | None = None) -> LensingModel:
+        """The survey's model, for maps of ``nside`` if that is given."""
+        return LensingModel(
+            self.sources,
+            rows=self.rows,
+            nside=nside,
+            map3_range=map3_edges(self.settings.map3_range),
+            **self.settings.part(ModelOptions),
+        )
+
+    def _per_bin(self, name: str) -> Floats:
+        values = np.array(getattr(self.settings, name))
+        if values.shape not in [(), (self.sources.n_bins,)]:
+            raise InputError(f"{name} must be one number, or one for each source bin")
+        return values
+
+    def area(self) -> float:
+        """In deg^2."""
+        return self.settings.area_deg2
+
+    def noise(self) -> Floats:
+        """sigma_e^2 / n of each source bin, in arcmin^2."""
+        n_bins, density = self.sources.n_bins, self._per_bin("galaxies_per_arcmin2")
+        per_bin = density if density.ndim else np.full(n_bins, density / n_bins)
+        return self._per_bin("sigma_e_per_component") ** 2 / per_bin
+
+    def footprint(self) -> Footprint:
+        """The one that the settings describe."""
+        given, noise = self.settings.footprint, self.noise()
+        if given is None:
+            return Footprint.disc(self.area(), noise)
+        depth = read_maps(given.file, given.ordering, given.columns, any_unit=True).maps
+        is_shear = all(row.statistic != "xi_kappa" for row in self.rows)
+        try:
+            return footprint_of_depth(depth, noise, shear=is_shear)
+        except InputError as error:
+            raise InputError(f"{given.file}: {error}") from error
+
+    def _spectrum(self, model: LensingModel, nside: int | None) -> Spectrum:
+        def spectrum(ell: Floats, bins: tuple[int, int]) -> Floats:
+            signal = np.asarray(model.spectra.c_kappa(ell, *self.point, bins=bins))
+            return signal * pixel_window(ell, nside) ** 2
+
+        return spectrum
+
+    def spectrum(self, model: LensingModel) -> Spectrum:
+        """C_ell at the survey's point, with the model's pixel window."""
+        return self._spectrum(model, model.nside)
+
+    def covariance(
+        self, model: LensingModel, footprint: Footprint | None = None
+    ) -> tuple[Floats, str]:
+        """The analytic covariance, and what it includes. ``footprint`` replaces the settings'."""
+        if footprint and self.settings.footprint:
+            raise InputError("footprint would have no effect, as the data give their own")
+        kind, footprint = self.settings.covariance, footprint or self.footprint()
+        if len(footprint.noise) != self.sources.n_bins:
+            raise InputError(
+                f"The data have {len(footprint.noise)} source bins, and n(z) {self.sources.n_bins}"
+            )
+        observed = Observed(
+            self._spectrum(model, None), footprint, model.nside, model.map3_nside, model.map3_range
+        )
+        lenses = halo_lenses(model, self.point, footprint) if kind == "full" else None
+        shape = "a disc" if footprint.is_disc else "its own footprint, with its weights and noise,"
+        note = f"{_COVARIANCE_NOTES[kind]} The survey is {shape} of {footprint.area:.5g} deg^2."
+        return analytic_covariance(self.rows, observed, lenses), note
+
+    def mock(self) -> DataSet:
+        """The noise-free prediction, with an analytic covariance."""
+        check_length(len(self.rows))
+        model = self.model()
+        prediction = model.predict(*self.point)
+        covariance, terms = self.covariance(model)
+        notes = {
+            "values": "Mock: the model's prediction without noise.",
+            "response": prediction.response,
+            "covariance": terms,
+            "settings": self.settings.record(),
+        }
+        values = np.asarray(prediction.vector)
+        return DataSet(values=values, covariance=covariance, notes=notes, **model.survey())

@@ -1,0 +1,16 @@
+from ._jax.checks import Limit as Limit
+from .baryons.parameters import Baryons as Baryons
+from .baryons.responses.direct import HaloModel as HaloModel
+from .baryons.responses.loading import load_response as load_response
+from .cosmology.amplitude import cosmology_from as cosmology_from
+from .cosmology.parameters import Cosmology as Cosmology
+from .cosmology.table import LinearTable as LinearTable
+from .datasets.dataset import DataSet as DataSet
+from .datasets.rows import Row as Row
+from .datasets.sources import Sources as Sources
+from .errors import InputError as InputError
+from .errors import OutOfRangeError as OutOfRangeError
+from .lensing.model import LensingModel as LensingModel
+from .lensing.systematics import Systematics as Systematics
+from .matter import MatterSpectra as MatterSpectra
+from .parameters import Parameter as Parameter

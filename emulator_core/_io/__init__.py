@@ -1,0 +1,1 @@
+"""Plumbing for files: archives, text tables and typed settings."""

@@ -1,0 +1,1 @@
+"""Plumbing for JAX: array types, precision, range checks, numerics and the cache."""

@@ -1,0 +1,1 @@
+"""The models of S and R. Each is one file, with a subclass of `Response`."""

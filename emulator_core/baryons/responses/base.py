@@ -1,0 +1,215 @@
+"""The one interface to baryonic feedback: S = P_baryons / P_gravity and R likewise for B."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpy.typing as npt
+
+from emulator_core._jax.arrays import Array, ArrayLike, is_traced
+from emulator_core._jax.checks import Checks, Limit, check_finite, check_scalars
+from emulator_core._jax.execution import run_checked, run_pointwise
+from emulator_core.baryons.parameters import WITH_SLOPES, Baryons
+from emulator_core.baryons.responses.shapes import Shapes, check_shapes
+from emulator_core.cosmology.cold import with_cold_matter
+from emulator_core.cosmology.parameters import Cosmology
+from emulator_core.errors import InputError
+from emulator_core.parameters import Parameter
+from emulator_core.triangles import Waves, checked_waves
+
+#: Parameters by name. z and the baryon parameters run along the last axis of the wavenumbers.
+Values = dict[str, ArrayLike]
+
+#: The two statistics, by their number of wavenumbers.
+SYMBOLS = {1: "S", 3: "R"}
+_WAVENUMBER = Limit("k", 0, 1e9, "as it is a wavenumber in h/Mpc")
+
+
+def within_k_range(
+    function: Callable[[Waves], Array], waves: Waves, low: float, high: float
+) -> Array:
+    """The rule that every tabulated or trained response follows outside its range of k.
+
+    Each wavenumber is held within [low, high], which keeps a triangle closed. Once the longest
+    is below ``low``, the difference from 1 falls as its square, as mass conservation demands.
+    """
+    value = function(tuple(jnp.clip(k, low, high) for k in waves))
+    return value if low == 0 else 1 + (value - 1) * jnp.minimum(waves[0] / low, 1) ** 2
+
+
+@cache
+def _instance(kind: Callable[..., "Response"]) -> "Response":
+    return kind()
+
+
+def _within(parameter: Parameter, low: float, high: float) -> Parameter:
+    prior = parameter.prior and (max(parameter.prior[0], low), min(parameter.prior[1], high))
+    return replace(parameter, low=low, high=high, prior=prior)
+
+
+class Response(ABC):
+    """A source of S, of R, or of both.
+
+    Args:
+        name: What outputs call this source.
+        bounds: The range of z, of any cosmological parameters, and of those parameters of the
+            baryonification that it depends on.
+        gives: "S", "R" or both.
+
+    Attributes:
+        declared: The parameters of its own, if it is not a baryonification.
+        parameters: All that it takes from `Baryons`, with their priors cut to its range.
+        limits: The range of each parameter.
+        redshifts: The range of z.
+        shapes: The limits on the ratios of sides, if R is known for some shapes only.
+    """
+
+    name: str
+    declared: tuple[Parameter, ...] = ()
+
+    def __init__(
+        self, name: str, bounds: Mapping[str, tuple[float, float]], gives: tuple[str, ...]
+    ) -> None:
+        self.name, self.gives = name, gives
+        self.bounds = {x.name: (x.low, x.high) for x in self.declared} | dict(bounds)
+        reason = f"the range of the {name} response"
+        every = {key: Limit(key, *ends, reason) for key, ends in self.bounds.items()}
+        self.redshifts, self.limits = every.pop("z"), tuple(every.values())
+        self.parameters = tuple(
+            _within(x, *self.bounds.get(x.name, (x.low, x.high)))
+            for x in (*self.declared, *WITH_SLOPES)
+            if x.name.removesuffix("_slope") in self.bounds
+        )
+        self.shapes: Shapes = {}
+        self._jitted = jax.jit(self._checked)
+        self._jitted_prepare = jax.jit(self.prepare)
+
+    @classmethod
+    def load(cls) -> "Response":
+        """The one that the option ``response`` means by a registered class's name."""
+        return _instance(cls)
+
+    def __repr__(self) -> str:
+        return f"<Response {self.name}>"
+
+    @property
+    def baryon_names(self) -> list[str]:
+        """Those of its parameters that have no default."""
+        return [parameter.name for parameter in self.parameters if parameter.default is None]
+
+    def power(
+        self, k: npt.ArrayLike, z: npt.ArrayLike, cosmo: Cosmology, baryons: Baryons
+    ) -> Array:
+        """S(k, z), with k in h/Mpc. ``k`` and ``z`` broadcast as in NumPy."""
+        return self.ratio({"k": k}, z, cosmo, baryons)
+
+    def bispectrum(
+        self,
+        k1: npt.ArrayLike,
+        k2: npt.ArrayLike,
+        k3: npt.ArrayLike,
+        z: npt.ArrayLike,
+        cosmo: Cosmology,
+        baryons: Baryons,
+    ) -> Array:
+        """R(k1, k2, k3, z), with the sides in h/Mpc and in any order."""
+        return self.ratio({"k1": k1, "k2": k2, "k3": k3}, z, cosmo, baryons)
+
+    def ratio(
+        self, sides: dict[str, object], z: object, cosmo: Cosmology, baryons: Baryons
+    ) -> Array:
+        """S for one of ``sides``, or R for three."""
+        context = Cosmology.expect(cosmo), Baryons.expect(baryons)
+        return run_pointwise(self._jitted, sides | {"z": z}, *context)
+
+    def check(self, z: float, cosmo: Cosmology, baryons: Baryons) -> None:
+        """Raise `OutOfRangeError` unless the point is within range at ``z``."""
+        run_checked(self._jitted_prepare, np.array([z], float), cosmo, baryons)
+
+    def held(self, z: Array) -> Array:
+        """``z``, held at the last redshift, for callers that have applied ``beyond_range``."""
+        return (jnp if is_traced(z) else np).minimum(z, self.redshifts.high)
+
+    def require_parameters(self, baryons: Baryons) -> None:
+        """Raise if ``baryons`` lacks a parameter, or has one of another kind of model."""
+        if missing := [name for name in self.baryon_names if name not in baryons.given]:
+            raise InputError(f"The {self.name} response needs {', '.join(missing)}")
+        # A response that does not vary with all of the baryonification's still takes them.
+        if foreign := baryons.given.keys() - {x.name for x in (*self.parameters, *WITH_SLOPES)}:
+            raise InputError(f"{min(foreign)} has no effect on the {self.name} response")
+
+    def require(self, symbol: str) -> None:
+        """Raise unless this source gives "S" or "R"."""
+        if symbol not in self.gives:
+            raise InputError(
+                f"The {self.name} response has no {symbol}. Leave out the statistics that need "
+                "it, or combine two sources as {'power': ..., 'bispectrum': ...}."
+            )
+
+    def require_all_shapes(self) -> None:
+        """Raise unless R is known for every triangle, as an integral over triangles needs."""
+        if self.shapes:
+            known = " and ".join(f"{x} in [{a:.2g}, {b:.2g}]" for x, (a, b) in self.shapes.items())
+            raise InputError(
+                f"Map3 needs R for all shapes of triangle, but the {self.name} response has only "
+                f"{known}. Its table needs equilateral, flattened and squeezed triangles."
+            )
+
+    def prepare(self, z: Array, cosmo: Cosmology, baryons: Baryons) -> tuple[Values, Checks]:
+        """The point that `at` takes, and the checks of its range; traceable."""
+        self.require_parameters(baryons)
+        point = with_cold_matter(cosmo)
+        checks = check_scalars(self.limits, point | baryons.numbers()) + self.redshifts.check(z)
+        evolved = baryons.at(z)
+        for limit in self.limits:
+            if limit.name in evolved:
+                checks += replace(limit, coordinates=("z",)).check(evolved[limit.name], z)
+        return point | evolved | {"z": z}, checks
+
+    def at(self, waves: Waves, point: Values) -> Array:
+        """S or R without checks of the range; traceable."""
+        self.require(SYMBOLS[len(waves)])
+        return self.evaluate(waves, point)
+
+    @abstractmethod
+    def evaluate(self, waves: Waves, point: Values) -> Array:
+        """S or R, whichever ``waves`` asks for, with `jax.numpy`."""
+
+    def _checked(self, *arguments: Any) -> tuple[Array, Checks]:
+        *ks, z, cosmo, baryons = arguments
+        point, checks = self.prepare(z, cosmo, baryons)
+        waves, in_range = checked_waves(_WAVENUMBER, *ks)
+        checks += in_range + check_shapes(self.shapes, waves, self.name)
+        values = self.at(waves, point)
+        return values, checks + check_finite(SYMBOLS[len(waves)], values)
+
+
+def shared_bounds(*boxes: Mapping[str, Sequence[float]]) -> dict[str, tuple[float, float]]:
+    """The range that all of the mappings ``boxes`` cover."""
+    bounds: dict[str, tuple[float, float]] = {}
+    for box in boxes:
+        for name, (low, high) in box.items():
+            other = bounds.get(name, (low, high))
+            bounds[name] = (max(low, other[0]), min(high, other[1]))
+    return bounds
+
+
+class CombinedResponse(Response):
+    """S from one source and R from another."""
+
+    def __init__(self, power: Response, bispectrum: Response) -> None:
+        power.require("S")
+        bispectrum.require("R")
+        bounds = shared_bounds(power.bounds, bispectrum.bounds)
+        self.declared = tuple(dict.fromkeys(power.declared + bispectrum.declared))
+        super().__init__(f"{power.name} (S) + {bispectrum.name} (R)", bounds, ("S", "R"))
+        self._parts, self.shapes = {1: power, 3: bispectrum}, bispectrum.shapes
+
+    def evaluate(self, waves: Waves, point: Values) -> Array:
+        """That of the part for this statistic."""
+        return self._parts[len(waves)].at(waves, point)

@@ -1,0 +1,1 @@
+"""S and R as hydrodynamical simulations measure them."""

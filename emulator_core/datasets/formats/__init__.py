@@ -1,0 +1,1 @@
+"""The formats of survey files. Each is one file."""

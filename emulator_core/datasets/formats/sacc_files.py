@@ -1,0 +1,161 @@
+"""SACC files. It has no standard names for aperture moments, so those two are our own."""
+
+import gzip
+import json
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from emulator_core._io.files import replacing_path
+from emulator_core._io.optional import require
+from emulator_core.datasets.formats.content import (
+    HEADER,
+    VERSION,
+    FileContent,
+    Table,
+    blaming,
+    is_fits,
+)
+from emulator_core.datasets.formats.nz_files import on_common_grid
+from emulator_core.datasets.rows import Row, mean_separation
+from emulator_core.errors import InputError, refuse_unknown
+from emulator_core.statistics import STATISTICS
+
+if TYPE_CHECKING:
+    import sacc
+
+#: SACC's metadata are plain numbers and strings, so these are JSON.
+_AS_JSON = ("mock_statistics", "map3_range", "notes")
+
+
+def _statistics() -> dict[str, str]:
+    """Our name for each of SACC's data types."""
+    return {kind.sacc: name for name, kind in STATISTICS.items()}
+
+
+def _is_named_hdf5(path: Path) -> bool:
+    return path.name.lower().removesuffix(".gz").endswith((".hdf5", ".h5", ".hdf"))
+
+
+def is_named_sacc(path: Path) -> bool:
+    """Whether output of this name is written as SACC."""
+    return is_fits(path) or _is_named_hdf5(path)
+
+
+def _load(path: Path) -> "sacc.Sacc":
+    content = require("sacc", "files").Sacc.load(str(path))
+    if not content.tracers:
+        raise InputError("it is not a SACC file, or has no tracers")
+    if content.metadata.get("bcm_version", 1) > VERSION:
+        raise InputError("it was written by a later release; upgrade bcm-likelihood")
+    return content
+
+
+def _source_names(content: "sacc.Sacc") -> list[str]:
+    """The tracers of the lensing data, and all that are marked as shear, in natural order."""
+    ours = _statistics()
+    names = {name for x in content.data if x.data_type in ours for name in x.tracers}
+    names |= {name for name, x in content.tracers.items() if x.quantity == "galaxy_shear"}
+    return sorted(names, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(9), name))
+
+
+def _table(content: "sacc.Sacc", names: Sequence[str]) -> Table:
+    tracers = [content.tracers[name] for name in names]
+    return on_common_grid([(np.array(x.z, float), np.array([x.nz], float)) for x in tracers])
+
+
+def read_nz(path: Path, tracers: Sequence[str] | None) -> Table:
+    """n(z) of ``tracers``; by default those of the sources."""
+    with blaming(path):
+        content = _load(path)
+        names = list(tracers or _source_names(content))
+        if not names:
+            raise InputError(
+                f"choose among its tracers {list(content.tracers)} with the option tracers"
+            )
+        refuse_unknown(names, content.tracers, "tracer")
+        return _table(content, names)
+
+
+def _scales(statistic: str, tags: dict[str, Any]) -> list[float]:
+    kind = STATISTICS[statistic]
+    if not kind.is_binned or "theta_min" in tags:
+        return [tags[tag] for tag in kind.scale_names]
+    window: Any = tags.get("window")
+    return [window.min, window.max] if hasattr(window, "min") else [tags["theta"]]
+
+
+def _header(metadata: dict[str, Any]) -> dict[str, Any]:
+    """What our own files record. Of another code's file, only the plain numbers are read."""
+    header = {name: metadata[name] for name in HEADER if name in metadata}
+    if "bcm_version" not in metadata:
+        return {name: value for name, value in header.items() if name not in _AS_JSON}
+    # Before version 3, a prediction's only note was a line of text.
+    if origin := re.fullmatch(r"response: (.*)", header.get("notes", "")):
+        header["notes"] = json.dumps({"response": None if origin[1] == "none" else origin[1]})
+    return header | {name: json.loads(header[name]) for name in _AS_JSON if name in header}
+
+
+def read_content(path: Path) -> FileContent:
+    """The lensing statistics, with angles in arcmin and a remark on the other probes."""
+    with blaming(path):
+        content = _load(path)
+        names, ours = _source_names(content), _statistics()
+        index = [i for i, point in enumerate(content.data) if point.data_type in ours]
+        counts = Counter(x.data_type for x in content.data if x.data_type not in ours)
+        others = ", ".join(f"{name} ({count} values)" for name, count in counts.items())
+        if not index:
+            raise InputError(f"it holds none of {', '.join(ours)}, only {others}")
+        is_ours = "bcm_version" in content.metadata
+        rows, angles = [], []
+        for point in (content.data[i] for i in index):
+            statistic = ours[point.data_type]
+            bins = tuple(names.index(name) + 1 for name in point.tracers)
+            rows.append(Row(statistic, bins, tuple(map(float, _scales(statistic, point.tags)))))
+            angle = point.tags.get("stated_angle" if is_ours else "theta", np.nan)
+            angles.append(angle if rows[-1].is_binned else np.nan)
+        has_nz = all(hasattr(content.tracers[name], "nz") for name in names)
+        return FileContent(
+            rows=tuple(rows),
+            values=np.array(content.mean[index], float),
+            covariance=content.covariance and content.covariance.dense[np.ix_(index, index)],
+            nz=_table(content, names) if has_nz else "its tracers have no n(z)",
+            angles=np.array(angles, float),
+            states_range=is_ours,
+            remarks=(f"Passed over in {path.name}: {others}",) if others else (),
+            **_header(content.metadata),
+        )
+
+
+def _tags(row: Row, angle: float | None) -> dict[str, float]:
+    tags = dict(zip(STATISTICS[row.statistic].scale_names, map(float, row.scales), strict=True))
+    if not row.is_binned:
+        return tags
+    tags["theta"] = mean_separation(*row.scales)
+    return tags if angle is None else tags | {"stated_angle": angle}
+
+
+def write_content(path: Path, measurement: FileContent) -> None:
+    """Write a file that `read_content` reads back whole: as HDF5 if so named, else as FITS."""
+    content = require("sacc", "files").Sacc()
+    assert not isinstance(measurement.nz, str)
+    z, nz = measurement.nz
+    for index, column in enumerate(nz):
+        content.add_tracer("NZ", f"source_{index}", z, column, quantity="galaxy_shear")
+    for index, (row, value) in enumerate(zip(measurement.rows, measurement.values, strict=True)):
+        angle = None if measurement.angles is None else float(measurement.angles[index])
+        tracers = tuple(f"source_{number - 1}" for number in row.bins)
+        content.add_data_point(STATISTICS[row.statistic].sacc, tracers, value, **_tags(row, angle))
+    if measurement.covariance is not None:
+        content.add_covariance(measurement.covariance)
+    header = {name: value for name, value in measurement.header().items() if value}
+    header |= {name: json.dumps(header[name]) for name in _AS_JSON if name in header}
+    content.metadata = header | {"bcm_version": measurement.version()}
+    with replacing_path(path) as scratch:
+        (content.save_hdf5 if _is_named_hdf5(path) else content.save_fits)(str(scratch))
+        if path.suffix == ".gz":
+            scratch.write_bytes(gzip.compress(scratch.read_bytes()))

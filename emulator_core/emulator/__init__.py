@@ -1,1 +1,0 @@
-"""Neural networks: their file, their inputs, training, and importing those of others."""

@@ -1,0 +1,62 @@
+"""Models of the nonlinear P and B without baryons. The option ``gravity`` names one."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import jax.numpy as jnp
+
+from emulator_core._jax.arrays import Array
+from emulator_core._jax.checks import Checks, Limit, check_scalars
+from emulator_core.cosmology.universe import Universe
+from emulator_core.registry import Registry
+from emulator_core.triangles import Sides, Waves
+
+
+class Gravity(ABC):
+    """The spectra of one cosmology at the redshifts ``z``, which run along the last axis.
+
+    It is made inside traced functions, so it must be written with `jax.numpy`.
+
+    Attributes:
+        name: The value of the option ``gravity``.
+        limits: Its own range of the cosmological parameters.
+        cosmo: The cosmology.
+        epochs: The linear field at ``z``.
+    """
+
+    name: ClassVar[str]
+    limits: ClassVar[tuple[Limit, ...]] = ()
+
+    def __init__(self, universe: Universe, z: Array, tables: object) -> None:
+        self.cosmo, self.tables = universe.cosmo, tables
+        self.epochs, self._checks = universe.checked_at(z)
+
+    @classmethod
+    def tabulate(cls, universe: Universe) -> object:
+        """Any arrays that depend on the cosmology alone. They come back as ``tables``."""
+        return None
+
+    @abstractmethod
+    def power(self, ln_k: Array) -> Array:
+        """P in (Mpc/h)^3 at ``ln_k[..., z]`` in h/Mpc."""
+
+    @abstractmethod
+    def bispectrum(self, shape: Sides, ln_sides: Sides) -> Array:
+        """B in (Mpc/h)^6.
+
+        Args:
+            shape: The descending sides in any unit. They need not depend on z, which saves work.
+            ln_sides: The logarithms of those sides in h/Mpc, as [..., z].
+        """
+
+    def spectrum(self, waves: Waves) -> Array:
+        """P at one wavenumber, or B at three descending sides, in h/Mpc."""
+        ln_waves = tuple(map(jnp.log, waves))
+        return self.power(ln_waves[0]) if len(waves) == 1 else self.bispectrum(waves, ln_waves)
+
+    def checks(self, order: int) -> Checks:
+        """Whether the model holds here: for P if ``order`` is 2, and for B if it is 3."""
+        return self._checks + check_scalars(self.limits, self.cosmo.numbers())
+
+
+GRAVITY: Registry[type[Gravity]] = Registry("model of gravity", __name__)

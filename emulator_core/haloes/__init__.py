@@ -1,0 +1,1 @@
+"""The abundance, bias and profile of haloes without baryons."""

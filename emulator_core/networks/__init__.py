@@ -1,0 +1,1 @@
+"""A dense network, its file and its trainer. Nothing here knows any physics."""

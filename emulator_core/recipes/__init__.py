@@ -1,1 +1,0 @@
-"""How each shipped network is made."""

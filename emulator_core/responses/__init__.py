@@ -1,1 +1,0 @@
-"""The sources of S and R, all behind `Response`."""

@@ -1,0 +1,132 @@
+"""The baryon parameters that best match the ratios of a hydrodynamical simulation."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import least_squares
+from scipy.stats import qmc
+from tqdm import tqdm
+
+from emulator_core._jax.arrays import Array, Floats
+from emulator_core.baryons.parameters import Baryons
+from emulator_core.baryons.responses.base import Response
+from emulator_core.baryons.simulations.ratios import MeasuredRatios
+from emulator_core.cosmology.parameters import Cosmology
+from emulator_core.errors import InputError
+
+#: Relative differences that count the same in the fit.
+_S_SCALE, _R_SCALE = 0.004, 0.01
+_MOST_POINTS, _TRIALS, _STARTS = 1000, 256, 6
+
+
+class Comparison(NamedTuple):
+    """Measured values of S or R at ``waves[side, point]`` in h/Mpc, and the model's."""
+
+    waves: Floats
+    z: Floats
+    measured: Floats
+
+    def residuals(self, response: Response, cosmo: Cosmology, baryons: Baryons) -> Floats:
+        """Model over measurement, minus 1."""
+        evaluate: Callable[..., Array] = (
+            response.power if len(self.waves) == 1 else response.bispectrum
+        )
+        return np.asarray(evaluate(*self.waves, self.z, cosmo, baryons)) / self.measured - 1
+
+    def thinned(self) -> "Comparison":
+        """A random part that is small enough to evaluate many times."""
+        keep = np.random.default_rng(0).permutation(len(self.z))[:_MOST_POINTS]
+        return Comparison(*(column[..., keep] for column in self))
+
+
+class Fit(NamedTuple):
+    """The best parameters, and for "S" and "R" the data in the fit and their residuals."""
+
+    baryons: Baryons
+    data: dict[str, Comparison]
+    residuals: dict[str, Floats]
+
+    def summary(self) -> dict[str, float]:
+        """The worst residual of S, and the size that 68% of those of R stay within."""
+        shares = {"S": 100, "R": 68}
+        return {x: float(np.percentile(np.abs(y), shares[x])) for x, y in self.residuals.items()}
+
+
+def _select(
+    ratios: MeasuredRatios, redshifts: Sequence[float], k_range: tuple[float, float], symbol: str
+) -> Comparison:
+    rows = [np.abs(ratios.z - z).argmin() for z in redshifts]
+    if not np.allclose(ratios.z[rows], redshifts, atol=0.02):
+        raise InputError(f"The table has z = {ratios.z.tolist()}, not all of {list(redshifts)}")
+    waves = ratios.k[None] if symbol == "S" else ratios.triangles.T
+    values = getattr(ratios, symbol)[rows]
+    inside = ((waves >= k_range[0]) & (waves <= k_range[1])).all(axis=0)
+    row, column = np.nonzero(inside & np.isfinite(values))
+    if not row.size:
+        raise InputError(f"The table has no {symbol} between k = {k_range[0]:g} and {k_range[1]:g}")
+    return Comparison(waves[:, column], ratios.z[rows][row], values[row, column])
+
+
+def fit_baryons(
+    response: Response,
+    ratios: MeasuredRatios,
+    cosmo: Cosmology,
+    redshifts: Sequence[float],
+    *,
+    k_range: tuple[float, float] = (0.1, 5.0),
+    slopes: bool = False,
+) -> Fit:
+    """Fit S and R together at ``redshifts``, within the response's range.
+
+    S is measured well everywhere, so the fit takes the mean fourth power of its residuals, which
+    is close to the worst one. R has outliers, so its residuals count linearly above 1%. With
+    ``slopes``, each parameter also gets its slope in a.
+    """
+    names = response.baryon_names
+    symbols = [x for x in response.gives if getattr(ratios, x) is not None]
+    if not names or not symbols:
+        raise InputError(f"The {response.name} response has nothing to fit to this table")
+    data = {symbol: _select(ratios, redshifts, k_range, symbol) for symbol in symbols}
+    thinned = {symbol: part.thinned() for symbol, part in data.items()}
+    if slopes and np.ptp(data[symbols[0]].z) == 0:
+        raise InputError("Slopes need at least two redshifts")
+    earliest = 1 / (1 + data[symbols[0]].z.max()) - 1
+    low, high = np.array([response.bounds[name] for name in names]).T
+
+    def baryons(unit: Floats) -> Baryons:
+        # Fitting the values today and at the earliest time keeps all times in range.
+        today, *then = low + (high - low) * unit.reshape(-1, len(names))
+        values = dict(zip(names, today, strict=True))
+        for value in then:
+            values |= dict(
+                zip([f"{x}_slope" for x in names], (value - today) / earliest, strict=True)
+            )
+        return Baryons(values)
+
+    def cost_terms(unit: Floats) -> Floats:
+        terms = []
+        for symbol, part in thinned.items():
+            x = part.residuals(response, cosmo, baryons(unit)) / (
+                _S_SCALE if symbol == "S" else _R_SCALE
+            )
+            scaled = x * np.sqrt(0.1 + x**2) if symbol == "S" else x / (1 + x**2) ** 0.25
+            terms.append(scaled / np.sqrt(x.size))
+        return np.concatenate(terms)
+
+    margin = 1e-6
+    trials = margin + (1 - 2 * margin) * qmc.Sobol(len(names), rng=0).random(_TRIALS)
+    starts = sorted(np.tile(trials, 1 + slopes), key=lambda x: np.sum(cost_terms(x) ** 2))[:_STARTS]
+    # Shifting the unit cube to start at 1 makes SciPy's relative step an absolute one.
+    results = [
+        least_squares(
+            lambda x: cost_terms(x - 1),
+            start + 1,
+            bounds=(1 + margin, 2 - margin),
+            diff_step=1e-4,
+            max_nfev=100,
+        )
+        for start in tqdm(starts, desc="Fitting", delay=2)
+    ]
+    best = baryons(min(results, key=lambda result: result.cost).x - 1)
+    return Fit(best, data, {x: part.residuals(response, cosmo, best) for x, part in data.items()})

@@ -1,0 +1,15 @@
+from .box.catalogue import Catalogue as Catalogue
+from .box.estimator import BispectrumEstimator as BispectrumEstimator
+from .box.halo_box import HaloBox as HaloBox
+from .box.painting import Painting as Painting
+from .box.particles import Particles as Particles
+from .box.rescaling import best_scaling as best_scaling
+from .box.rescaling import rescaled as rescaled
+from .box.shells import shell_edges as shell_edges
+from .box.snapshots import open_particles as open_particles
+from .box.spectra import BoxSpectra as BoxSpectra
+from .box.toy import toy_box as toy_box
+from .galaxies.catalogue import Galaxies as Galaxies
+from .galaxies.moments import galaxy_moments as galaxy_moments
+from .sky.apertures import aperture_mass as aperture_mass
+from .sky.apertures import aperture_moments as aperture_moments
