@@ -8,6 +8,7 @@ from .cosmology.table import LinearTable as LinearTable
 from .datasets.dataset import DataSet as DataSet
 from .datasets.rows import Row as Row
 from .datasets.sources import Sources as Sources
+from .errors import ExtrapolationWarning as ExtrapolationWarning
 from .errors import InputError as InputError
 from .errors import OutOfRangeError as OutOfRangeError
 from .lensing.model import LensingModel as LensingModel

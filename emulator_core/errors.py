@@ -20,6 +20,10 @@ class OutOfRangeError(InputError):
         self.quantity = quantity
 
 
+class ExtrapolationWarning(UserWarning):
+    """A model is used outside the range in which it was calibrated."""
+
+
 def refuse_unknown(names: Collection[str], known: Collection[str], what: str) -> None:
     """Raise for the first of ``names`` that is not ``known``, suggesting the nearest."""
     for name in names:

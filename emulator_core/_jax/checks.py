@@ -4,8 +4,10 @@ A jitted function cannot raise. It returns the values to be checked beside its r
 raises if they are concrete, and otherwise turns them into a validity flag.
 """
 
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import cast
 
 import jax
@@ -13,20 +15,25 @@ import jax.numpy as jnp
 import numpy as np
 
 from emulator_core._jax.arrays import Array, ArrayLike
-from emulator_core.errors import OutOfRangeError
+from emulator_core.errors import ExtrapolationWarning, OutOfRangeError
 
 _MOST_COORDINATES = 3
 
 
 @dataclass(frozen=True)
 class Limit:
-    """The closed range of one quantity, with the words that follow it in an error."""
+    """The closed range of one quantity, with the words that follow it in an error.
+
+    A ``soft`` one is the range in which a model was calibrated. A point outside it still has a
+    value, and is marked as extrapolated.
+    """
 
     name: str
     low: float
     high: float
     reason: str
     coordinates: tuple[str, ...] = ()
+    soft: bool = False
 
     def complaint(self, value: float, *position: float) -> str:
         """Say that ``value`` is outside this range."""
@@ -38,10 +45,15 @@ class Limit:
             f"[{self.low:.6g}, {self.high:.6g}], {self.reason}"
         )
 
-    def enforce(self, value: float) -> None:
-        """Raise if the concrete ``value`` is outside this range."""
-        if not self.low <= value <= self.high:
-            raise OutOfRangeError(self.complaint(value), self.name)
+    def enforce(self, value: float, *position: float) -> None:
+        """Raise if the concrete ``value`` is outside this range; only warn if it is ``soft``."""
+        if self.low <= value <= self.high:
+            return
+        if not self.soft:
+            raise OutOfRangeError(self.complaint(value, *position), self.name)
+        # The text leaves the value out, so that Python shows it once and not at every step.
+        text = f"{self.name} is outside [{self.low:.6g}, {self.high:.6g}], {self.reason}"
+        warnings.warn(text, ExtrapolationWarning, stacklevel=1)
 
     def check(self, values: ArrayLike, *position: ArrayLike) -> "Checks":
         """Record the worst of ``values``, and its ``position`` in the limit's coordinates."""
@@ -75,27 +87,37 @@ class Checks:
     def __add__(self, other: "Checks") -> "Checks":
         return Checks(jnp.concatenate([self.values, other.values]), self.limits + other.limits)
 
+    @cached_property
     def _inside(self) -> Array:
         low, high = np.array([(limit.low, limit.high) for limit in self.limits]).reshape(-1, 2).T
         return (self.values[:, 0] >= low) & (self.values[:, 0] <= high)
 
+    @cached_property
+    def _soft(self) -> Array:
+        return np.array([limit.soft for limit in self.limits], bool)
+
     @property
     def valid(self) -> Array:
-        """Whether every value is inside its limit."""
-        return cast(Array, self._inside().all())
+        """Whether every value is inside its limit, unless that is soft."""
+        return cast(Array, (self._inside | self._soft).all())
+
+    @property
+    def extrapolated(self) -> Array:
+        """Whether any value is outside a soft limit."""
+        return cast(Array, (~self._inside & self._soft).any())
 
     def enforce(self) -> None:
-        """Raise for the first concrete value that is outside its limit."""
-        inside = self._inside()
-        if not inside.all():
-            first = int(np.argmin(inside))
-            limit = self.limits[first]
-            raise OutOfRangeError(limit.complaint(*self.values[first].tolist()), limit.name)
+        """Raise for the first concrete value outside its limit, or else warn of the soft ones."""
+        if not self._inside.all():
+            for index in sorted(np.flatnonzero(~self._inside), key=lambda i: self._soft[i]):
+                self.limits[index].enforce(*self.values[index].tolist())
 
 
-def limits(bounds: Mapping[str, Iterable[float]], reason: str) -> tuple[Limit, ...]:
+def limits(
+    bounds: Mapping[str, Iterable[float]], reason: str, *, soft: bool = False
+) -> tuple[Limit, ...]:
     """Limits from a mapping of names to (low, high)."""
-    return tuple(Limit(name, low, high, reason) for name, (low, high) in bounds.items())
+    return tuple(Limit(name, low, high, reason, soft=soft) for name, (low, high) in bounds.items())
 
 
 def check_scalars(box: Iterable[Limit], values: Mapping[str, ArrayLike]) -> Checks:

@@ -36,6 +36,7 @@ class Stage(NamedTuple):
     cosmo: Cosmology
     arrays: Arrays
     valid: Array
+    extrapolated: Array
     response: str | None = None
 
 
@@ -115,7 +116,7 @@ class LensingModel(Model):
     def gravity(self, cosmo: Cosmology) -> Stage:
         """The first step of `predict`: the gravity-only P and B at all nodes."""
         arrays, checks = run_checked(self._gravity, Cosmology.expect(cosmo))
-        return Stage(cosmo, arrays, checks.valid)
+        return Stage(cosmo, arrays, checks.valid, checks.extrapolated)
 
     def correct(self, gravity: Stage, baryons: Baryons | None) -> Stage:
         """The second step: apply S and R, and integrate over the multipoles."""
@@ -123,7 +124,8 @@ class LensingModel(Model):
         feedback = None if baryons is None else (cosmo, Baryons.expect(baryons))
         spectra, checks = run_checked(self._correct, arrays.chi, arrays.spectra, feedback)
         name = None if baryons is None else self.response.name
-        return Stage(cosmo, arrays._replace(spectra=spectra), gravity.valid & checks.valid, name)
+        flags = gravity.valid & checks.valid, gravity.extrapolated | checks.extrapolated
+        return Stage(cosmo, arrays._replace(spectra=spectra), *flags, name)
 
     def project(
         self,
@@ -145,7 +147,7 @@ class LensingModel(Model):
         valid = corrected.valid & checks.valid
         if is_traced(valid):
             vector = jnp.where(valid, vector, jnp.nan)
-        return Prediction(vector, valid, self._layout, corrected.response)
+        return Prediction(vector, valid, corrected.extrapolated, self._layout, corrected.response)
 
     def _trace_correct(
         self, chi: list[Array], spectra: list[Array], feedback: tuple[Cosmology, Baryons] | None

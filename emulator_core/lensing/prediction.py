@@ -28,11 +28,13 @@ class Prediction:
         vector: One value for each of the model's rows.
         valid: Under jit, grad or vmap a point outside the model's range cannot raise. There this
             is False and the values are NaN.
+        extrapolated: Whether gravity or the baryons' response is outside its calibrated range.
         response: The name of the source of S and R, or None for gravity only.
     """
 
     vector: Array
     valid: Array
+    extrapolated: Array
     layout: Layout = field(repr=False, metadata={"static": True})
     response: str | None = field(metadata={"static": True})
 

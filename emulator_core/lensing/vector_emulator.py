@@ -186,7 +186,11 @@ class EmulatedModel(Model):
         vector, valid = scale * xp.sinh(mean + spread * output), inside.all()
         name = f"{self.response.name}, emulated" if self._with_baryons else None
         return Prediction(
-            vector if xp is np else xp.where(valid, vector, np.nan), valid, self._layout, name
+            vector if xp is np else xp.where(valid, vector, np.nan),
+            valid,
+            np.False_,
+            self._layout,
+            name,
         )
 
 
