@@ -24,7 +24,8 @@ from emulator_core.cosmology.grids import Z_MAX_DISTANCE
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.cosmology.universe import Universe, tabulate
 from emulator_core.errors import InputError
-from emulator_core.gravity import GRAVITY, Gravity
+from emulator_core.gravity import Gravity
+from emulator_core.gravity.loading import load_gravity
 from emulator_core.options import SpectraOptions
 from emulator_core.triangles import checked_waves
 
@@ -108,7 +109,7 @@ class MatterSpectra:
                 "nothing. Pass Baryons; a response without parameters takes any."
             )
         self._options = SpectraOptions.of(options)
-        tables, self._spectrum = _jitted(GRAVITY[self._options.gravity])
+        tables, self._spectrum = _jitted(load_gravity(self._options.gravity))
         (self._universe, self._tables), _ = run_checked(tables, cosmo)
 
     def factors(self, z: Any, **sides: Any) -> tuple[Array, Array | float]:

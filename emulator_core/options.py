@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 
 from emulator_core._io.settings import ANY_CASE, Number, Settings
 from emulator_core.errors import InputError
-from emulator_core.gravity import GRAVITY
+from emulator_core.gravity.loading import load_gravity
 
 
 def _names_a_response(source: object) -> object:
@@ -34,7 +34,7 @@ class ResponseOptions(Settings):
 
 
 def _names_gravity(name: str) -> str:
-    return GRAVITY[name].name
+    return load_gravity(name).name
 
 
 class GravityOptions(Settings):

@@ -10,7 +10,7 @@ from bcm_likelihood.cosmosis.nuisance import read_baryons
 from bcm_likelihood.settings.cosmosis import BispectrumModule
 from emulator_core import InputError, MatterSpectra, load_response
 from emulator_core._jax.arrays import ascending
-from emulator_core.gravity import GRAVITY
+from emulator_core.gravity.loading import load_gravity
 from emulator_core.options import SpectraOptions
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class Bispectrum(Physics):
             if self._z[-1] > response.redshifts.high and not given.hold:
                 raise InputError(f"{response.redshifts.complaint(self._z[-1])}; see beyond_range")
         self._spectra = given.part(SpectraOptions) | ({"response": response} if response else {})
-        self.depend_on(given, response, GRAVITY[given.gravity].limits)
+        self.depend_on(given, response, load_gravity(given.gravity).limits)
         model = f"B of {given.gravity}" + (f" times R of {response.name}" if response else "")
         self.say(f"{self._section} is {model}, on {self._sides.shape[1]} triangles")
 

@@ -9,7 +9,7 @@ from bcm_likelihood.cosmosis.module import Physics, entry_points
 from bcm_likelihood.cosmosis.universe import EMBEDDED, SIGNATURE, signature
 from bcm_likelihood.settings.cosmosis import CosmologyModule
 from emulator_core import InputError, MatterSpectra
-from emulator_core.gravity import GRAVITY
+from emulator_core.gravity.loading import load_gravity
 
 if TYPE_CHECKING:
     from bcm_likelihood.cosmosis.blocks import DataBlock
@@ -37,7 +37,7 @@ class EmbeddedCosmology(Physics):
         self._gravity = given.gravity
         self._z = np.linspace(0, given.zmax, given.nz)
         self._k = np.geomspace(given.kmin, given.kmax, given.nk)
-        self.depend_on(given, None, GRAVITY[given.gravity].limits if given.spectra else ())
+        self.depend_on(given, None, load_gravity(given.gravity).limits if given.spectra else ())
 
     def run(self, block: "DataBlock") -> None:
         """Fill the standard library's sections."""

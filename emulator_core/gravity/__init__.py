@@ -32,6 +32,11 @@ class Gravity(ABC):
         self.epochs, self._checks = universe.checked_at(z)
 
     @classmethod
+    def fingerprint(cls) -> str:
+        """Text that changes if the model's values do, by which an emulator of it is recognised."""
+        return cls.name
+
+    @classmethod
     def tabulate(cls, universe: Universe) -> object:
         """Any arrays that depend on the cosmology alone. They come back as ``tables``."""
         return None

@@ -12,7 +12,7 @@ from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.datasets.rows import Row, all_rows, check_rows, side_edges
 from emulator_core.datasets.sources import Sources
 from emulator_core.errors import InputError, refuse_unknown
-from emulator_core.gravity import GRAVITY
+from emulator_core.gravity.loading import load_gravity
 from emulator_core.lensing.prediction import Layout, Prediction
 from emulator_core.lensing.systematics import Systematics
 from emulator_core.options import ModelOptions
@@ -59,7 +59,7 @@ class Model(ABC):
         self.sources = sources
         self.options = ModelOptions.of(options)
         self.response = load_response(self.options.response)
-        self.limits: tuple[Limit, ...] = GRAVITY[self.options.gravity].limits
+        self.limits: tuple[Limit, ...] = load_gravity(self.options.gravity).limits
         self.nside = nside
         self.map3_range = side_edges(map3_range)
         self.map3_nside = nside if map3_nside is None else map3_nside

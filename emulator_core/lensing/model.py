@@ -15,7 +15,7 @@ from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.cosmology.universe import tabulate
 from emulator_core.datasets.sources import Sources
 from emulator_core.errors import InputError
-from emulator_core.gravity import GRAVITY
+from emulator_core.gravity.loading import load_gravity
 from emulator_core.lensing.base import Model
 from emulator_core.lensing.kernels import Kernels, Tables
 from emulator_core.lensing.limber import Arrays, Integral, Limber
@@ -54,7 +54,7 @@ class LensingModel(Model):
         orders = np.array([len(row.bins) for row in self.rows])
         integrals, self._places = zip(*map(self._plan, np.unique(orders).tolist()), strict=True)
         self._position = np.argsort(np.argsort(orders, kind="stable"))
-        self._limber = Limber(self._kernels, GRAVITY[given.gravity], self.response, integrals)
+        self._limber = Limber(self._kernels, load_gravity(given.gravity), self.response, integrals)
         self._gravity = jax.jit(self._limber.first)
         self._correct = jax.jit(self._trace_correct)
         self._project = jax.jit(self._trace_project)

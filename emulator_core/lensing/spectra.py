@@ -16,7 +16,7 @@ from emulator_core.baryons.responses.shapes import check_shapes
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.datasets.sources import Sources
 from emulator_core.errors import InputError
-from emulator_core.gravity import GRAVITY
+from emulator_core.gravity.loading import load_gravity
 from emulator_core.lensing.kernels import Kernels
 from emulator_core.lensing.limber import Integral, Limber, Nodes
 from emulator_core.lensing.line_of_sight import LineOfSight
@@ -49,7 +49,7 @@ class AngularSpectra:
         self._n_bins = sources.n_bins
         kernels = Kernels(sources, response.redshifts, 2 * options.accuracy, hold=options.hold)
         self._sight = LineOfSight(kernels, _REFINEMENT * options.accuracy)
-        self._limber = Limber(kernels, GRAVITY[options.gravity], response, ())
+        self._limber = Limber(kernels, load_gravity(options.gravity), response, ())
         self._jitted = jax.jit(self._trace)
 
     def c_kappa(

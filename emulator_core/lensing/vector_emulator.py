@@ -22,6 +22,7 @@ from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.datasets.rows import Row, places
 from emulator_core.datasets.sources import Sources
 from emulator_core.errors import InputError
+from emulator_core.gravity.loading import load_gravity
 from emulator_core.lensing.base import Model
 from emulator_core.lensing.model import LensingModel
 from emulator_core.lensing.point import Point
@@ -40,7 +41,7 @@ def set_up(model: Model) -> dict[str, object]:
         "n(z)": model.sources.fingerprint(),
         "nside": [model.nside, model.map3_nside],
         "map3_range": edges,
-        "gravity": model.options.gravity,
+        "gravity": load_gravity(model.options.gravity).fingerprint(),
     }
 
 
