@@ -91,7 +91,7 @@ def train_emulator(posterior: Posterior, recipe: Recipe, nodes: int, folds: int)
         errors.T @ errors / nodes,
         set_up(model),
         {
-            "cosmology": cosmo.numbers(),
+            "cosmology": cosmo.numbers() | cosmo.choices(),
             "baryons": baryons and baryons.numbers(),
             "values": response_probe(model, cosmo, baryons),
         },

@@ -11,7 +11,8 @@ from bcm_likelihood.likelihood.lensing import Likelihood
 from emulator_core import InputError, OutOfRangeError, Systematics
 from emulator_core._jax.arrays import Array, Floats
 from emulator_core.baryons.parameters import WITH_SLOPES
-from emulator_core.cosmology.amplitude import COSMOLOGICAL, check_names
+from emulator_core.cosmology.amplitude import COSMOLOGY_ARGUMENTS, check_names
+from emulator_core.cosmology.parameters import SPECIES
 from emulator_core.errors import refuse_unknown
 from emulator_core.lensing.jacobian import jacobian
 from emulator_core.lensing.point import Point
@@ -49,8 +50,10 @@ class Posterior:
         model = likelihood.model
         feedback = [x.name for x in (*model.response.parameters, *WITH_SLOPES)] if baryons else []
         nuisance = Systematics.flat_parameters(model.sources.n_bins)
-        refuse_unknown(parameters, [*COSMOLOGICAL, *feedback, *nuisance], "parameter")
-        check_names([name for name in parameters if name in COSMOLOGICAL])
+        refuse_unknown(parameters, [*COSMOLOGY_ARGUMENTS, *feedback, *nuisance], "parameter")
+        check_names([name for name in parameters if name in COSMOLOGY_ARGUMENTS])
+        if SPECIES in self.priors:
+            raise InputError(f"{SPECIES} must be fixed at 1 or 3, and cannot have a prior")
         if not self.priors:
             raise InputError("No parameter has a prior")
         self.low, self.high, self.start = np.array([x[:3] for x in self.priors.values()]).T

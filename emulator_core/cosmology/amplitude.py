@@ -10,11 +10,13 @@ from emulator_core._jax.arrays import Array, ArrayLike, is_traced
 from emulator_core._jax.checks import Checks, Limit
 from emulator_core._jax.execution import run_masked
 from emulator_core.cosmology.linear import check_cosmology, linear_spectrum
-from emulator_core.cosmology.parameters import Cosmology
+from emulator_core.cosmology.parameters import SPECIES, Cosmology
 from emulator_core.errors import InputError, OutOfRangeError, refuse_unknown
 
 AMPLITUDES = ("sigma8", "S8", "A_s")
 COSMOLOGICAL = Cosmology.names() + AMPLITUDES[1:]
+#: All that `cosmology_from` takes: those numbers, and the choice that is never sampled.
+COSMOLOGY_ARGUMENTS = (*COSMOLOGICAL, SPECIES)
 _REQUIRED = ("Omega_m", "Omega_b", "h", "n_s")
 _A_S = Limit("A_s", 1e-12, 1e-6, "as it is the primordial amplitude itself")
 
@@ -26,7 +28,7 @@ def _sigma8(unit: Cosmology, A_s: ArrayLike) -> tuple[Array, Checks]:
 
 def check_names(names: Mapping[str, object] | list[str]) -> None:
     """Raise unless ``names`` are the parameters of a cosmology, with exactly one amplitude."""
-    refuse_unknown(names, COSMOLOGICAL, "cosmological parameter")
+    refuse_unknown(names, COSMOLOGY_ARGUMENTS, "cosmological parameter")
     given = [name for name in AMPLITUDES if name in names]
     if len(given) != 1:
         raise InputError(f"Give exactly one of sigma8, S8 and A_s, not {given or 'none'}")

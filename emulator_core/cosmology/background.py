@@ -32,12 +32,12 @@ def matter_fraction(ln_a: ArrayLike, cosmo: Cosmology) -> Array:
 
 
 def expansion_rate(ln_a: ArrayLike, cosmo: Cosmology) -> Array:
-    """H(a) / H0, with radiation, and the massive neutrino passing from radiation to matter."""
-    one_neutrino = NEUTRINO_DENSITY / 3 / cosmo.h**2
-    massless = PHOTON_DENSITY / cosmo.h**2 + 2 * one_neutrino
+    """H(a) / H0, with radiation, and massive neutrinos passing from radiation to matter."""
+    while_light = NEUTRINO_DENSITY * cosmo.num_massive_neutrinos / 3 / cosmo.h**2
+    massless = (PHOTON_DENSITY + NEUTRINO_DENSITY) / cosmo.h**2 - while_light
 
     def without_dark_energy(a: ArrayLike) -> Array:
-        massive = jnp.hypot(one_neutrino, cosmo.Omega_nu * a)
+        massive = jnp.hypot(while_light, cosmo.Omega_nu * a)
         return (cosmo.Omega_cold * a + massive + massless) / a**4
 
     dark_energy = (1 - without_dark_energy(1.0)) * _dark_energy_scaling(ln_a, cosmo)

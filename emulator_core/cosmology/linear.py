@@ -17,6 +17,7 @@ from emulator_core.cosmology.grids import EPOCHS, LN_X, wavenumber_position
 from emulator_core.cosmology.parameters import TABLE_AMPLITUDE, Cosmology
 from emulator_core.cosmology.table import LN_SOUND_HORIZON, LinearTable
 from emulator_core.cosmology.variance import SIGMA8_LN_K, SIGMA8_WEIGHTS
+from emulator_core.errors import InputError
 from emulator_core.networks.network import Network
 
 #: The network gives ln(P_CAMB / P_analytic) at these redshifts and nodes of `LN_X`. Beyond them,
@@ -135,4 +136,6 @@ def linear_spectrum(cosmo: Cosmology, network: Network | None = None) -> LinearS
     """Tabulate the linear spectrum; ``network`` stands in for the shipped one during training."""
     if cosmo.linear is not None:
         return _from_table(cosmo, cosmo.linear)
+    if cosmo.num_massive_neutrinos != 1:
+        raise InputError("The embedded linear spectrum has one massive neutrino; give a table")
     return _from_network(cosmo, network or linear_network())

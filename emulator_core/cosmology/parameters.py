@@ -1,6 +1,7 @@
 """The parameters of a flat w0waCDM universe with massive neutrinos."""
 
 from dataclasses import dataclass, fields
+from numbers import Real
 from typing import Any, Self
 
 import jax
@@ -32,6 +33,8 @@ _PHYSICAL = (
     Limit("m_nu", 0, 30, "as it is a mass in eV"),
 )
 _FROM_TABLE: Any = None
+#: The one field of a `Cosmology` that is a choice of model, and so is never sampled or traced.
+SPECIES = "num_massive_neutrinos"
 
 
 @jax.tree_util.register_pytree_node_class
@@ -46,10 +49,12 @@ class Cosmology:
             left out; the table's own value is used, and one that disagrees is an error.
         h: H0 / (100 km/s/Mpc).
         n_s: Primordial spectral index.
-        m_nu: Neutrino mass in eV, carried by one species as in CAMB's defaults.
+        m_nu: The sum of the neutrino masses in eV.
         w0: Dark energy's equation of state today; w(a) = w0 + wa (1 - a).
         wa: Its slope.
         linear: A tabulated linear spectrum to use instead of the embedded one.
+        num_massive_neutrinos: How many species share ``m_nu`` equally: 1, as in CAMB's defaults,
+            or 3. It cannot be traced.
     """
 
     Omega_m: ArrayLike
@@ -61,8 +66,13 @@ class Cosmology:
     w0: ArrayLike = -1.0
     wa: ArrayLike = 0.0
     linear: LinearTable | None = None
+    num_massive_neutrinos: int = 1
 
     def __post_init__(self) -> None:
+        species = self.num_massive_neutrinos
+        if isinstance(species, bool) or not isinstance(species, Real) or species not in (1, 3):
+            raise InputError(f"{SPECIES} must be fixed at 1 or 3, not {species!r}")
+        vars(self)[SPECIES] = int(species)
         if self.linear is not None and not isinstance(self.linear, LinearTable):
             raise InputError(f"linear must be a LinearTable, not {type(self.linear).__name__}")
         if self.sigma8 is None:
@@ -92,21 +102,25 @@ class Cosmology:
         """Those parameters by name."""
         return {name: getattr(self, name) for name in self.names()}
 
+    def choices(self) -> dict[str, int]:
+        """What must be passed beside `numbers` to make it again, its table apart."""
+        return {} if self.num_massive_neutrinos == 1 else {SPECIES: self.num_massive_neutrinos}
+
     @classmethod
     def expect(cls, given: "Cosmology") -> "Cosmology":
         """Return ``given`` if it is one cosmology, and raise otherwise."""
         require_one_point(given, cls)
         return given
 
-    def tree_flatten(self) -> tuple[list[object], None]:
-        """Split into JAX's leaves."""
-        return [getattr(self, name) for name in _FIELDS], None
+    def tree_flatten(self) -> tuple[list[object], int]:
+        """Split into JAX's leaves and static data."""
+        return [getattr(self, name) for name in _FIELDS], self.num_massive_neutrinos
 
     @classmethod
-    def tree_unflatten(cls, _: None, values: list[object]) -> Self:
+    def tree_unflatten(cls, species: int, values: list[object]) -> Self:
         """Without the checks, as JAX also rebuilds it around gradients and placeholders."""
         instance = object.__new__(cls)
-        vars(instance).update(zip(_FIELDS, values, strict=True))
+        vars(instance).update(zip(_FIELDS, values, strict=True), num_massive_neutrinos=species)
         return instance
 
     @property
@@ -125,4 +139,4 @@ class Cosmology:
         return self.sigma8 * (self.Omega_m / 0.3) ** 0.5
 
 
-_FIELDS = tuple(field.name for field in fields(Cosmology))
+_FIELDS = tuple(field.name for field in fields(Cosmology) if field.name != SPECIES)

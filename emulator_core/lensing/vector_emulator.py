@@ -18,7 +18,7 @@ from emulator_core._jax.arrays import Array, Floats, is_traced
 from emulator_core._jax.checks import limits
 from emulator_core._jax.internals import refuse_forked
 from emulator_core.baryons.parameters import Baryons
-from emulator_core.cosmology.parameters import Cosmology
+from emulator_core.cosmology.parameters import SPECIES, Cosmology
 from emulator_core.datasets.rows import Row, places
 from emulator_core.datasets.sources import Sources
 from emulator_core.errors import InputError
@@ -111,6 +111,7 @@ class EmulatedModel(Model):
         self._name = os.fspath(emulator)
         trained = VectorEmulator.load(user_path(emulator))
         self._with_baryons = trained.probe["baryons"] is not None
+        self._species = trained.probe["cosmology"].get(SPECIES, 1)
         self._require_same(trained)
         owner, has_vertex = f"The emulator {self._name}", self.map3_range is not None
         index = places(self.rows, trained.rows, owner, has_vertex=has_vertex)
@@ -163,6 +164,8 @@ class EmulatedModel(Model):
         point = Point(cosmo, baryons, systematics).flat(self.sources.n_bins, self._amplitude)
         if cosmo.linear is not None:
             raise InputError("An emulator has the embedded linear spectrum, and takes no other")
+        if cosmo.num_massive_neutrinos != self._species:
+            raise InputError(f"The emulator {self._name} has {SPECIES} = {self._species}")
         if (baryons is not None) != self._with_baryons:
             kind = "with" if self._with_baryons else "without"
             raise InputError(f"The emulator {self._name} was trained {kind} baryons")

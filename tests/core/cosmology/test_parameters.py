@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 from helpers import COSMO, D3A, worst
@@ -10,6 +11,7 @@ from emulator_core import (
     OutOfRangeError,
     cosmology_from,
 )
+from emulator_core.lensing.point import Point
 
 K, Z = np.geomspace(1e-4, 20, 400), np.linspace(0, 2, 9)
 SHAPE = {name: value for name, value in D3A.items() if name != "sigma8"}
@@ -31,8 +33,8 @@ def test_s8():
         ({"omega_m": 0.3}, "Did you mean 'Omega_m'"),
         ({"h": float("nan")}, "h must be finite"),
         ({"h": "0.7"}, "h must hold real numbers"),
-        ({"h": 68.1}, r"h = 68.1 is outside \[0.55, 0.91\]"),
-        ({"m_nu": -0.1}, r"m_nu = -0.1 is outside \[0, 0.6\]"),
+        ({"h": 68.1}, r"h = 68.1 is outside .*H0 / "),
+        ({"m_nu": -0.1}, r"m_nu = -0.1 is outside \[0, 30\]"),
         ({"h": [0.6, 0.7]}, "use jax.vmap"),
     ],
 )
@@ -73,3 +75,13 @@ def test_tables_in_other_units_are_refused(power):
 def test_bad_tables(power, spoil, message):
     with pytest.raises(InputError, match=message):
         LinearTable(*spoil(power))
+
+
+def test_the_number_of_massive_neutrinos_is_a_static_choice():
+    cosmo = cosmology_from(**SHAPE, S8=0.8, num_massive_neutrinos=3.0)
+    assert jax.jit(lambda x: x)(cosmo).num_massive_neutrinos == 3
+    assert len(jax.tree.leaves(cosmo)) == len(Cosmology.names())
+    assert Point.from_flat(Point(cosmo).flat(1), 1, with_baryons=False).cosmo == cosmo
+    for bad in (2, True, "3", np.array([1, 3])):
+        with pytest.raises(InputError, match="num_massive_neutrinos must be fixed at 1 or 3"):
+            Cosmology(**D3A, num_massive_neutrinos=bad)
