@@ -1,9 +1,10 @@
-"""Fitting a network to a table, with optax."""
+"""Fitting a network to a table."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +13,15 @@ from tqdm import tqdm
 
 from emulator_core._io.optional import require
 from emulator_core._jax.arrays import Array, ArrayLike, Floats
+from emulator_core.errors import InputError
+from emulator_core.networks import soap
 from emulator_core.networks.checkpoint import Checkpoint
 from emulator_core.networks.network import Layer, Network, forward
 
 #: The layers, the optimiser's moments, and the last loss.
 _State = tuple[list[Layer], object, jax.Array]
+#: From the gradient, the moments and the step's number to the change of the layers and new moments.
+_Update = Callable[[list[Layer], object, jax.Array], tuple[list[Layer], object]]
 _STEPS_PER_UPDATE = 200
 
 
@@ -29,8 +34,9 @@ class Recipe:
         steps: The number of batches.
         batch: The number of samples in each, drawn at random.
         tolerance: Errors cost their square below this and grow linearly above it.
-        rate: Adam's peak learning rate, from which it falls to zero along a cosine.
+        rate: The peak learning rate, from which it falls to zero.
         seed: For the first weights and the batches.
+        optimiser: A step of "soap" takes longer than one of "adam", but far fewer are needed.
     """
 
     hidden: tuple[int, ...]
@@ -39,6 +45,8 @@ class Recipe:
     tolerance: float
     rate: float = 5e-3
     seed: int = 0
+    # Checkpoints know their recipe by its repr, which for Adam has never named the optimiser.
+    optimiser: Literal["adam", "soap"] = field(default="adam", repr=False)
 
     def scaled(self, effort: float) -> "Recipe":
         """The same with ``effort`` times the steps."""
@@ -51,7 +59,43 @@ def _first_layers(widths: list[int], rng: np.random.Generator) -> list[Layer]:
         for m, n in pairwise(widths)
     ]
     layers[-1] = layers[-1]._replace(weight=0.1 * layers[-1].weight)
-    return jax.tree.map(lambda array: jnp.asarray(array, jnp.float32), layers)
+    return layers
+
+
+def _rescaled(
+    network: Network, x_mean: Floats, x_scale: Floats, y_mean: Floats, y_scale: float
+) -> list[Layer]:
+    """The layers that compute the same function for inputs and outputs standardised anew."""
+    layers = list(network.layers)
+    weight = layers[0].weight / network.input_scale[:, None]
+    bias = layers[0].bias + (x_mean - network.input_mean) @ weight
+    layers[0] = layers[0]._replace(weight=weight * x_scale[:, None], bias=bias)
+    weight = layers[-1].weight * network.output_scale / y_scale
+    bias = (layers[-1].bias * network.output_scale + network.output_mean - y_mean) / y_scale
+    layers[-1] = layers[-1]._replace(weight=weight, bias=bias)
+    return layers
+
+
+def _adam(layers: list[Layer], recipe: Recipe) -> tuple[object, _Update]:
+    optax = require("optax", "train")
+    schedule = optax.warmup_cosine_decay_schedule(0, recipe.rate, recipe.steps // 100, recipe.steps)
+    optimiser = optax.adam(schedule, b2=0.99)
+    return optimiser.init(layers), lambda gradient, moments, _: optimiser.update(gradient, moments)
+
+
+def _soap(layers: list[Layer], recipe: Recipe) -> tuple[object, _Update]:
+    arrays, structure = jax.tree.flatten(layers)
+
+    def update(
+        gradient: list[Layer], moments: object, step: jax.Array
+    ) -> tuple[list[Layer], object]:
+        assert isinstance(moments, list)
+        uphill, moments = soap.directions(jax.tree.leaves(gradient), moments, step)
+        done = step / recipe.steps
+        rate = recipe.rate * jnp.minimum(done / 0.02, 1 - done)
+        return jax.tree.unflatten(structure, [-rate * x for x in uphill]), moments
+
+    return [soap.first_moments(array) for array in arrays], update
 
 
 def _descend(
@@ -62,9 +106,7 @@ def _descend(
     checkpoint: Checkpoint,
 ) -> list[Layer]:
     """Minimise the loss over ``table``: standardised inputs and targets, and each error's scale."""
-    optax = require("optax", "train")
-    schedule = optax.warmup_cosine_decay_schedule(0, recipe.rate, recipe.steps // 100, recipe.steps)
-    optimiser = optax.adam(schedule, b2=0.99)
+    first_moments, update = {"adam": _adam, "soap": _soap}[recipe.optimiser](layers, recipe)
 
     def loss(layers: list[Layer], x: Array, y: Array, scale: Array) -> jax.Array:
         return jnp.mean(jnp.sqrt(1 + ((forward(layers, x) - y) * scale) ** 2) - 1)
@@ -76,12 +118,12 @@ def _descend(
             key = jax.random.fold_in(jax.random.key(recipe.seed), index)
             rows = jax.random.randint(key, (recipe.batch,), 0, len(table[0]))
             value, gradient = jax.value_and_grad(loss)(layers, *(part[rows] for part in table))
-            updates, moments = optimiser.update(gradient, moments, layers)
+            updates, moments = update(gradient, moments, index)
             return jax.tree.map(jnp.add, layers, updates), moments, value
 
         return jax.lax.fori_loop(start, stop, step, state)
 
-    done, state = checkpoint.resume((layers, optimiser.init(layers), jnp.float32(0)))
+    done, state = checkpoint.resume((layers, first_moments, jnp.float32(0)))
     name = f"Training {label}"
     with tqdm(desc=name, total=recipe.steps, initial=done, unit="step", mininterval=2) as progress:
         for start in range(done, recipe.steps, _STEPS_PER_UPDATE):
@@ -101,11 +143,13 @@ def train(
     recipe: Recipe,
     sensitivity: Floats | float = 1.0,
     checkpoint: Path | None = None,
+    start: Network | None = None,
 ) -> Network:
     """Fit ``targets[..., output]`` as a function of ``inputs``, which broadcast to ``[...]``.
 
     ``sensitivity`` broadcasts like an input and converts an error of the output to the error
-    that matters. Training that was interrupted goes on from the file ``checkpoint``.
+    that matters. Training that was interrupted goes on from the file ``checkpoint``. It begins
+    with the function that the network ``start`` computes, or else with random weights.
     """
 
     def column(values: ArrayLike) -> Floats:
@@ -120,13 +164,19 @@ def train(
     scale = column(sensitivity)[:, None] * y_scale / recipe.tolerance
     table = ((x - x_mean) / x_scale, (y - y_mean) / y_scale, scale)
     widths = [x.shape[1], *recipe.hidden, y.shape[1]]
+    if start is None:
+        first = _first_layers(widths, np.random.default_rng(recipe.seed))
+    elif (start.inputs, [x.bias.size for x in start.layers]) == (tuple(inputs), widths[1:]):
+        first = _rescaled(start, x_mean, x_scale, y_mean, y_scale)
+    else:
+        raise InputError("The network to start from has other inputs or widths than the recipe")
     with jax.enable_x64(False):
         layers = _descend(
-            _first_layers(widths, np.random.default_rng(recipe.seed)),
+            jax.tree.map(lambda array: jnp.asarray(array, jnp.float32), first),
             tuple(jnp.asarray(part, jnp.float32) for part in table),
             recipe,
             quantity,
-            Checkpoint(checkpoint, recipe, x, y),
+            Checkpoint(checkpoint, recipe if recipe.optimiser == "adam" else asdict(recipe), x, y),
         )
     return Network(
         quantity=quantity,

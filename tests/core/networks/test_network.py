@@ -58,3 +58,25 @@ def test_other_files_are_refused(tmp_path):
         Network.load(shipped("euclid_dr1.npz"))
     with pytest.raises(InputError, match="'hallo' is neither"):
         load_response("hallo")
+
+
+def test_soap_beats_adam_and_goes_on_from_a_network():
+    rng = np.random.default_rng(0)
+
+    def table(low):
+        x, y, z = rng.uniform(low, 2, (3, 4000))
+        correlated = {"x": x, "near x": x + y / 20, "z": z}
+        return correlated, (np.sin(x * y) + z * y)[:, None]
+
+    def error(network):
+        inputs, truth = table(0.5)
+        return np.median(np.abs(run(network, inputs) - truth))
+
+    adam = Recipe(hidden=(16, 16), steps=1500, batch=128, tolerance=0.01, rate=0.02)
+    soap = replace(adam, optimiser="soap")
+    good = train("test", *table(0), soap)
+    assert error(good) < error(train("test", *table(0), adam)) / 2
+    unmoved = train("test", *table(1), replace(adam, steps=10, rate=0), start=good)
+    assert error(unmoved) == pytest.approx(error(good), rel=0.1)
+    with pytest.raises(InputError, match="other inputs or widths"):
+        train("test", *table(0), replace(soap, hidden=(8,)), start=good)
