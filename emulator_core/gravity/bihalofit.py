@@ -7,22 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from emulator_core._jax.arrays import Array
-from emulator_core._jax.checks import Checks, Limit
 from emulator_core._jax.numerics import quotient
 from emulator_core.cosmology.epochs import Epochs
 from emulator_core.cosmology.parameters import Cosmology
+from emulator_core.gravity.calibration import twin_of
 from emulator_core.gravity.nonlinear_scale import NonlinearScale
 from emulator_core.triangles import Sides, second_order_kernels
 
 _LN10 = np.log(10.0)
-
-_TREE_LEVEL = Limit(
-    "BiHalofit's B over tree level",
-    0.7,
-    1.5,
-    "so the fit has broken down for this cosmology",
-    ("k", "z", "n_eff"),
-)
 
 
 class Leg(NamedTuple):
@@ -36,31 +28,7 @@ class Leg(NamedTuple):
 
 def _ln(x: Array, *coefficients: float) -> jax.Array:
     """The natural log of a quantity whose log10 is the polynomial in ``x``, constant first."""
-    total = jnp.zeros_like(x)
-    for coefficient in reversed(coefficients):
-        total = total * x + coefficient
-    return _LN10 * total
-
-
-def _leg(ln_k: Array, epochs: Epochs, scale: NonlinearScale) -> Leg:
-    """Eq. B6 at ``ln_k[..., z]`` in h/Mpc."""
-    n, s = scale.n_eff, jnp.log10(epochs.sigma8)
-    f = jnp.exp(_ln(n, -10.533, -16.838, -9.3048, -1.8263))
-    g = jnp.exp(_ln(n, 2.787, 2.405, 0.4577))
-    h = jnp.exp(_ln(n, -1.118, -0.394))
-    mu = jnp.exp(_ln(n, 15.312, 22.977, 10.9579, 1.6586))
-    nu = jnp.exp(_ln(n, 1.347, 1.246, 0.4525))
-    e = jnp.exp(_ln(n, -0.632, 0.646))
-    p = jnp.exp(_ln(n, 0.071, -0.433))
-    ln_m, ln_n = _ln(s, -2.605, -2.434, 5.710), _ln(s, -4.468, -3.080, 1.035)
-
-    ln_q = ln_k + scale.ln_radius
-    q = jnp.exp(ln_q)
-    linear = jnp.exp(epochs.ln_linear_power(ln_k)) * quotient(1 + f * q**2, 1 + g * q + h * q**2)
-    turnover = _bounded_exp(ln_m + mu * ln_q) + _bounded_exp(ln_n + nu * ln_q)
-    halo = quotient((p * q) ** 3, (1 + (p * q) ** 3) * turnover)
-    damping = quotient(1.0, 1 + e * q)
-    return Leg(ln_q, q, (linear + halo) * damping, damping)
+    return _LN10 * jnp.polyval(np.array(coefficients[::-1]), x)
 
 
 def _bounded_exp(x: Array) -> jax.Array:
@@ -68,58 +36,73 @@ def _bounded_exp(x: Array) -> jax.Array:
     return jnp.exp(jnp.clip(x, -100.0, 100.0))
 
 
-def _one_halo(
-    sides: Sides, legs: list[Leg], epochs: Epochs, scale: NonlinearScale, cosmo: Cosmology
-) -> jax.Array:
-    """Eqs. B4, B7 and B8."""
-    n, s = scale.n_eff, jnp.log10(epochs.sigma8)
-    gamma, c, slope = (
-        jnp.exp(_ln(n, *fit)) for fit in [(0.182, 0.570), (0.159, -1.107), (-0.9, 0.2)]
-    )
-    ln_a, ln_b = _ln(s, -2.167, -2.944, -1.106, -2.865), _ln(s, -3.428, -2.681, 1.624, -0.095)
-    ln_alpha, beta = (
-        _ln(n, -4.348, -3.006, -0.5745),
-        jnp.exp(_ln(n, -1.731, -2.845, -1.4995, -0.2811)),
-    )
+class BiHalofit:
+    """The fit at some redshifts, which run along the last axis.
 
-    longest, middle, shortest = sides
-    ln_r1, r2 = jnp.log(shortest / longest), (middle + shortest - longest) / longest
-    ln_a = ln_a - 0.310 * _LN10 * jnp.exp(gamma * ln_r1)
-    alpha = jnp.minimum(jnp.exp(ln_alpha + _LN10 * slope * r2**2), 1 - 2 * cosmo.n_s / 3)
-    beta = beta * jnp.exp(0.007 * _LN10 * r2)
-    above = below = jnp.ones(())  # One division serves all three sides.
-    for side in legs:
-        turnover = jnp.exp(ln_a + alpha * side.ln_q) + _bounded_exp(ln_b + beta * side.ln_q)
-        above, below = above * c * side.q, below * (1 + c * side.q) * turnover
-    return quotient(above, below)
+    Its coefficients have the paper's names. Beyond its calibration they are those of `twin_of`.
 
+    Attributes:
+        checks: Marks where that is so.
+    """
 
-class BiHalofit(NamedTuple):
-    """The fit at some redshifts, which run along the last axis."""
+    def __init__(self, epochs: Epochs, scale: NonlinearScale, cosmo: Cosmology) -> None:
+        self.epochs, self.scale, self.cosmo = epochs, scale, cosmo
+        n, s, ln_enlargement, self.checks = twin_of(epochs, scale)
+        # c and p end the halo terms at low k. The flatter the spectrum, the less linear power is
+        # there, so they keep following a high n_eff. Otherwise B would not reach tree level.
+        n_ends = n + 1.5 * jnp.maximum(scale.n_eff - n, 0)
+        # Eq. B7. Each of the three sides gives B_1h two powers of length.
+        self._ln_a = _ln(s, -2.167, -2.944, -1.106, -2.865) - 2 * ln_enlargement
+        self._ln_b = _ln(s, -3.428, -2.681, 1.624, -0.095) - 2 * ln_enlargement
+        self._c = jnp.exp(_ln(n_ends, 0.159, -1.107))
+        self._ln_alpha = _ln(n, -4.348, -3.006, -0.5745)
+        self._alpha_slope = _LN10 * jnp.exp(_ln(n, -0.9, 0.2))
+        self._beta = jnp.exp(_ln(n, -1.731, -2.845, -1.4995, -0.2811))
+        self._gamma = jnp.exp(_ln(n, 0.182, 0.570))
+        # Eq. B9. The halo term of P_E is a volume.
+        self._f = jnp.exp(_ln(n, -10.533, -16.838, -9.3048, -1.8263))
+        self._g = jnp.exp(_ln(n, 2.787, 2.405, 0.4577))
+        self._h = jnp.exp(_ln(n, -1.118, -0.394))
+        self._ln_m = _ln(s, -2.605, -2.434, 5.710) - 3 * ln_enlargement
+        self._ln_n = _ln(s, -4.468, -3.080, 1.035) - 3 * ln_enlargement
+        self._mu = jnp.exp(_ln(n, 15.312, 22.977, 10.9579, 1.6586))
+        self._nu = jnp.exp(_ln(n, 1.347, 1.246, 0.4525))
+        self._p = jnp.exp(_ln(n_ends, 0.071, -0.433))
+        self._d = jnp.exp(_ln(s, -0.483, 0.892) - 0.086 * _LN10 * epochs.Omega_m)
+        self._e = jnp.exp(_ln(n, -0.632, 0.646))
 
-    epochs: Epochs
-    scale: NonlinearScale
-    cosmo: Cosmology
+    def _leg(self, ln_k: Array) -> Leg:
+        """Eq. B6 at ``ln_k[..., z]`` in h/Mpc."""
+        ln_q = ln_k + self.scale.ln_radius
+        q = jnp.exp(ln_q)
+        boost = quotient(1 + self._f * q**2, 1 + self._g * q + self._h * q**2)
+        linear = jnp.exp(self.epochs.ln_linear_power(ln_k)) * boost
+        turnover = _bounded_exp(self._ln_m + self._mu * ln_q)
+        turnover += _bounded_exp(self._ln_n + self._nu * ln_q)
+        cube = (self._p * q) ** 3
+        halo = quotient(cube, (1 + cube) * turnover)
+        damping = quotient(1.0, 1 + self._e * q)
+        return Leg(ln_q, q, (linear + halo) * damping, damping)
+
+    def _one_halo(self, sides: Sides, legs: list[Leg]) -> jax.Array:
+        """Eqs. B4, B7 and B8."""
+        longest, middle, shortest = sides
+        ln_r1, r2 = jnp.log(shortest / longest), (middle + shortest - longest) / longest
+        ln_a = self._ln_a - 0.310 * _LN10 * jnp.exp(self._gamma * ln_r1)
+        alpha = jnp.exp(self._ln_alpha + self._alpha_slope * r2**2)
+        alpha = jnp.minimum(alpha, 1 - 2 * self.cosmo.n_s / 3)
+        beta = self._beta * jnp.exp(0.007 * _LN10 * r2)
+        above = below = jnp.ones(())  # One division serves all three sides.
+        for ln_q, q, *_ in legs:
+            turnover = jnp.exp(ln_a + alpha * ln_q) + _bounded_exp(self._ln_b + beta * ln_q)
+            above, below = above * self._c * q, below * (1 + self._c * q) * turnover
+        return quotient(above, below)
 
     def bispectrum(self, shape: Sides, ln_sides: Sides) -> jax.Array:
         """B = B_1h + B_3h in (Mpc/h)^6; the arguments are those of `Gravity.bispectrum`."""
-        epochs = self.epochs
-        legs = [_leg(ln_k, epochs, self.scale) for ln_k in ln_sides]
-        d = jnp.exp(_ln(jnp.log10(epochs.sigma8), -0.483, 0.892) - 0.086 * _LN10 * epochs.Omega_m)
+        legs = [self._leg(ln_k) for ln_k in ln_sides]
         three_halo = sum(
-            (kernel + d * legs[i].q) * legs[i].damping * legs[i - 1].power * legs[i - 2].power
+            (kernel + self._d * legs[i].q) * legs[i].damping * legs[i - 1].power * legs[i - 2].power
             for i, kernel in enumerate(second_order_kernels(shape))
         )
-        return _one_halo(shape, legs, *self) + 2 * three_halo
-
-    def check_large_scales(self) -> Checks:
-        """Check on equilateral triangles that the fit tends to perturbation theory.
-
-        It does not where n_eff is above about -1.3, nor near -2.6 while sigma8(z) is still large.
-        In both, the halo term of P_E outgrows the linear one towards low k.
-        """
-        fit: BiHalofit = jax.lax.stop_gradient(self)
-        ln_k = jnp.minimum(np.log([[1e-3], [1e-2], [3e-2]]), -fit.scale.ln_radius - np.log(20.0))
-        tree_level = 12 / 7 * jnp.exp(2 * fit.epochs.ln_linear_power(ln_k))
-        ratio = fit.bispectrum((np.ones(1),) * 3, (ln_k,) * 3) / tree_level
-        return _TREE_LEVEL.check(ratio, jnp.exp(ln_k), fit.epochs.z, fit.scale.n_eff)
+        return self._one_halo(shape, legs) + 2 * three_halo

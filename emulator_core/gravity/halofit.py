@@ -11,6 +11,7 @@ from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.cosmology.universe import Universe
 from emulator_core.gravity import GRAVITY, Gravity
 from emulator_core.gravity.bihalofit import BiHalofit
+from emulator_core.gravity.calibration import check_halofit
 from emulator_core.gravity.nonlinear_scale import NonlinearScale, nonlinear_scale
 from emulator_core.triangles import Sides
 
@@ -31,6 +32,9 @@ def halofit(ln_k: Array, epochs: Epochs, scale: NonlinearScale, cosmo: Cosmology
     log_c = 0.3698 + n * (2.0404 + n * 0.8161) + 0.5869 * curve
     gamma = 0.1971 - 0.0843 * n + 0.8460 * curve
     alpha = jnp.abs(6.0835 + n * (1.3373 - n * 0.1959) - 5.5274 * curve)
+    alpha += (
+        jnp.maximum(0.05 - alpha, 0) ** 2 / 0.1
+    )  # Rounds the cusp, far outside the calibration.
     beta = 2.0379 + n * (-0.7354 + n * (0.3157 + n * (1.2490 + n * 0.3980))) - 0.1682 * curve
     beta += f_nu * (1.081 + 0.395 * n**2)
     nu = jnp.exp(_LN10 * (5.2105 + 3.6902 * n))
@@ -73,6 +77,6 @@ class Halofit(Gravity):
         return self._fit.bispectrum(shape, ln_sides)
 
     def checks(self, order: int) -> Checks:
-        """Also that there is a nonlinear scale, and that B tends to perturbation theory."""
-        checks = super().checks(order) + self._scale.check(self.epochs.z)
-        return checks + self._fit.check_large_scales() if order == 3 else checks
+        """Also marks the points outside each fit's calibration."""
+        own = self._fit.checks if order == 3 else check_halofit(self.epochs, self._scale)
+        return super().checks(order) + own

@@ -8,7 +8,7 @@ from scipy.stats import multivariate_normal, multivariate_t
 
 from bcm_likelihood import Likelihood
 from bcm_likelihood.surveys.survey import Survey
-from emulator_core import Baryons, Cosmology, DataSet, InputError, OutOfRangeError
+from emulator_core import Baryons, Cosmology, DataSet, InputError
 from emulator_core.baryons.parameters import PAPER_BARYON_BOX
 
 DATA = DataSet.load("euclid_dr1")
@@ -112,13 +112,8 @@ def test_gradients_equal_finite_differences_without_64_bit_jax(likelihood):
     assert both(point | {"log_eta": 0.3})[0] == -np.inf
 
 
-def test_every_point_of_the_wide_prior_is_finite_or_has_a_reason(likelihood):
-    values, reasons = [], []
-    for cosmo, baryons in zip(draw(WIDE_PRIOR, 1000), draw(PAPER_BARYON_BOX, 1000, 1), strict=True):
-        try:
-            values.append(likelihood.log_likelihood(Cosmology(**cosmo), Baryons(**baryons)))
-        except OutOfRangeError as error:
-            reasons.append(str(error))
+@pytest.mark.filterwarnings("ignore::emulator_core.ExtrapolationWarning")
+def test_every_point_of_the_wide_prior_is_finite(likelihood):
+    points = zip(draw(WIDE_PRIOR, 1000), draw(PAPER_BARYON_BOX, 1000, 1), strict=True)
+    values = [likelihood.log_likelihood(Cosmology(**x), Baryons(**y)) for x, y in points]
     assert np.isfinite(values).all()
-    assert len(values) > 750
-    assert all("tree level" in reason or "no root" in reason for reason in reasons)
