@@ -282,16 +282,20 @@ class Measure(Writing):
 class Retrain(Effort):
     """`bcm retrain`."""
 
-    what: Literal["linear", "halo"]
+    what: Literal["linear", "halo", "nbody"]
     output: Path
     """A folder like data/."""
     work: Path = Path("training_runs")
-    """For CAMB runs and checkpoints."""
+    """For runs of CAMB or of the N-body emulators, and checkpoints."""
     jobs: Count = 1
     """linear: the number of CAMB processes."""
+    python: str | None = None
+    """nbody: the interpreter that has the N-body emulators; by default this one."""
 
     @model_validator(mode="after")
-    def _jobs_are_cambs(self) -> Self:
-        if self.what == "halo" and self.jobs > 1:
+    def _options_fit(self) -> Self:
+        if self.what != "linear" and self.jobs > 1:
             raise InputError("--jobs is for linear, which runs CAMB")
+        if self.what != "nbody" and self.python:
+            raise InputError("--python is for nbody, which runs the N-body emulators")
         return self
