@@ -71,14 +71,15 @@ def _antiderivatives(nodes: Floats, points: Floats, order: int) -> Floats:
     ).T
 
 
-def growth(epochs: Floats, cosmo: Cosmology) -> Array:
-    """The growth D of matter without radiation or free streaming, equal to a at a = 0.001.
+def growth(epochs: Floats, cosmo: Cosmology, start: float = 1e-3, slope: ArrayLike = 0.0) -> Array:
+    """The growth D of matter without radiation or free streaming, equal to a at a = ``start``.
 
     With G = D / a and primes for d/dln a, G'' + (4 + H'/H) G' + (3 + H'/H - 3 Omega_m(a) / 2) G
-    = 0. It is solved for G'' by collocation and read at ``epochs`` = ln(1 + z).
+    = 0. It is solved for G'' by collocation and read at ``epochs`` = ln(1 + z). G' starts at
+    ``slope``.
     """
     nodes, _ = gauss_legendre(-1, 1, 40)
-    half = np.log(1000.0) / 2
+    half = -np.log(start) / 2
     ln_a = half * (nodes - 1)
     dark = 1 - matter_fraction(ln_a, cosmo)
     w = equation_of_state(ln_a, cosmo)
@@ -88,6 +89,8 @@ def growth(epochs: Floats, cosmo: Cosmology) -> Array:
         + friction[:, None] * half * _antiderivatives(nodes, nodes, 1)
         + restoring[:, None] * half**2 * _antiderivatives(nodes, nodes, 2)
     )
-    curvature = jnp.linalg.solve(system, -restoring)
+    curvature = jnp.linalg.solve(
+        system, -restoring * (1 + slope * (ln_a + 2 * half)) - friction * slope
+    )
     twice = half**2 * _antiderivatives(nodes, 1 - epochs / half, 2)
-    return np.exp(-epochs) * (1 + matmul(twice, curvature))
+    return np.exp(-epochs) * (1 + slope * (2 * half - epochs) + matmul(twice, curvature))

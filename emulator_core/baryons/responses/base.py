@@ -169,7 +169,12 @@ class Response(ABC):
         for limit in self.limits:
             if limit.name in evolved:
                 checks += replace(limit, coordinates=("z",)).check(evolved[limit.name], z)
-        return point | evolved | {"z": z}, checks
+        tables, in_range = self.tabulate(z, cosmo, baryons)
+        return point | evolved | tables | {"z": z}, checks + in_range
+
+    def tabulate(self, z: Array, cosmo: Cosmology, baryons: Baryons) -> tuple[Values, Checks]:
+        """Any tables that `evaluate` needs in its point besides the parameters; traceable."""
+        return {}, Checks.none()
 
     def at(self, waves: Waves, point: Values) -> Array:
         """S or R without checks of the range; traceable."""
@@ -209,6 +214,13 @@ class CombinedResponse(Response):
         self.declared = tuple(dict.fromkeys(power.declared + bispectrum.declared))
         super().__init__(f"{power.name} (S) + {bispectrum.name} (R)", bounds, ("S", "R"))
         self._parts, self.shapes = {1: power, 3: bispectrum}, bispectrum.shapes
+
+    def tabulate(self, z: Array, cosmo: Cosmology, baryons: Baryons) -> tuple[Values, Checks]:
+        """Those of both parts."""
+        (first, of_first), (second, of_second) = (
+            part.tabulate(z, cosmo, baryons) for part in self._parts.values()
+        )
+        return first | second, of_first + of_second
 
     def evaluate(self, waves: Waves, point: Values) -> Array:
         """That of the part for this statistic."""

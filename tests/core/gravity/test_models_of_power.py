@@ -9,7 +9,7 @@ from helpers import COSMO
 
 from emulator_core import MatterSpectra
 
-MODELS = ("nbody",)
+MODELS = ("nbody", "hmcode2020")
 
 
 @pytest.mark.parametrize("gravity", MODELS)
