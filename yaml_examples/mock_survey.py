@@ -85,7 +85,8 @@ def gaussian(field: RaggedField, count: int, rng: np.random.Generator) -> None:
         return np.asarray(model.predict(point, *others).vector)
 
     predictions = np.array([[predict(omega_m, s8) for s8 in S8] for omega_m in OMEGA_M])
-    likelihoods = [Likelihood(replace(data, values=vector), model=model) for vector in vectors]
+    exact = {"model": model, "gravity_error": False}  # The mocks have the model's own spectra.
+    likelihoods = [Likelihood(replace(data, values=vector), **exact) for vector in vectors]
     low, median, high = np.transpose([s8_quantiles(x, predictions) for x in likelihoods])
     truth, sigma = cosmo.sigma8 * np.sqrt(cosmo.Omega_m / 0.3), np.mean(high - low) / 2
     offsets = (median - truth) / sigma

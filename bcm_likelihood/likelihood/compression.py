@@ -50,7 +50,7 @@ def _derivatives(model: Model, settings: Compression) -> Floats:
 
 
 def moped_weights(
-    settings: Compression, data: DataSet, model: Model, theory_error: float
+    settings: Compression, data: DataSet, model: Model, theory_error: float, modes: Floats
 ) -> Floats:
     """B[number, row], which spans C^-1 dm/dparameter and has B C B^T = 1.
 
@@ -59,8 +59,9 @@ def moped_weights(
         data: The data set.
         model: Its model.
         theory_error: See `Likelihood`.
+        modes: Of gravity's error, as [mode, row].
     """
-    covariance = _independent_covariance(settings.covariance, data)
+    covariance = _independent_covariance(settings.covariance, data) + modes.T @ modes
     whitening = whitening_matrix(with_theory_error(covariance, data.values, theory_error))
     directions = whitening @ _derivatives(model, settings)
     lengths = np.linalg.norm(directions, axis=0)

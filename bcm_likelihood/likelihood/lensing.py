@@ -11,8 +11,10 @@ from scipy.linalg import blas
 
 from bcm_likelihood.likelihood.compression import moped_weights
 from bcm_likelihood.likelihood.forms import Form
+from bcm_likelihood.likelihood.gravity_error import gravity_error_vectors
 from bcm_likelihood.settings.likelihood import LikelihoodOptions, Modelling
 from bcm_likelihood.surveys.data_files import REMARKS, DataSource, load_data
+from bcm_likelihood.surveys.survey import MOCK
 from emulator_core import Baryons, Cosmology, InputError, Systematics
 from emulator_core._jax.arrays import Array, ArrayLike, Floats, is_traced
 from emulator_core._jax.execution import run
@@ -57,17 +59,18 @@ class Likelihood:
         data: The data set.
         model: The model of the rows in use, if it is already built.
         options: Those of `LikelihoodOptions`: ``statistics`` and ``scale_cuts`` choose the rows;
-            ``response``, ``accuracy``, ``beyond_range`` and ``emulator`` the model; and ``form``,
-            ``n_mocks``, ``n_parameters``, ``theory_error`` and ``compression`` how they are fitted.
+            ``gravity``, ``response``, ``accuracy``, ``beyond_range`` and ``emulator`` the model;
+            and ``form``, ``n_mocks``, ``n_parameters``, ``gravity_error``, ``theory_error`` and
+            ``compression`` how they are fitted.
 
     Attributes:
         data: The data set after the cuts.
         model: Its model.
         options: The options, with their defaults.
         form: The name of the form in use.
-        covariance: That of `compress`'s result, with the theory's error (Eq. 26). Without that
-            error, combinations that the covariance pins down more tightly than the model can be
-            computed would drive the fit.
+        covariance: That of `compress`'s result, with the errors of gravity and of the integrals
+            (Eq. 26). Without them, combinations that the covariance pins down more tightly than
+            the model is known would drive the fit.
     """
 
     def __init__(self, data: DataSet, *, model: Model | None = None, **options: Any) -> None:
@@ -84,9 +87,11 @@ class Likelihood:
             raise InputError("A model that is passed in must have the rows in use, and no options")
         self.model = model or lensing_model(**data.survey(), **given.part(Modelling))
 
+        modes = gravity_error_vectors(given.gravity_error, data, self.model)
         self._weights, from_mocks = None, data.from_mocks()
         if given.compression is not None:
-            self._weights = moped_weights(given.compression, data, self.model, given.theory_error)
+            errors = given.theory_error, modes
+            self._weights = moped_weights(given.compression, data, self.model, *errors)
             # Each compressed number mixes all rows.
             from_mocks = np.full(len(self._weights), from_mocks.any())
         self._target = self.compress(data.values)
@@ -98,11 +103,13 @@ class Likelihood:
         # The theory's error must not hide a faulty covariance.
         cholesky_factor(self._compressed(data.covariance))
         total = with_theory_error(data.covariance, data.values, given.theory_error)
-        self.covariance = self._compressed(total + self.model.error_covariance)
+        self.covariance = self._compressed(total + modes.T @ modes + self.model.error_covariance)
         ordered = self.covariance[np.ix_(self._order, self._order)]
         self._whitening = np.asfortranarray(whitening_matrix(ordered))
         for line in self._summary():
             _log.info("%s", line)
+        for line in self._other_model():
+            _log.warning("%s", line)
 
     @classmethod
     def from_file(cls, path: DataSource, **options: Any) -> Self:
@@ -130,12 +137,28 @@ class Likelihood:
             *lines,
             f"Model: {self.model.describe()}",
             f"Likelihood: {self.form}{compressed}; covariance: {origin}, plus a theory error of "
-            f"{self.options.theory_error:g}",
+            f"{self.options.theory_error:g}; {self.options.gravity_error.describe()}",
+        ]
+
+    def _other_model(self) -> list[str]:
+        """Says so if the data are a mock that another model made."""
+        notes = self.data.notes
+        if not str(notes.get("values")).startswith(MOCK):
+            return []
+        # Before there was a choice, mocks recorded no gravity.
+        made = {"gravity": notes.get("settings", {}).get("gravity", "halofit")}
+        made["response"] = notes.get("response") or self.model.response.name
+        fitted = {"gravity": self.model.options.gravity, "response": self.model.response.name}
+        return [
+            f"The mock was made with {name}: {made[name]}, and is fitted with {fitted[name]}, so "
+            "the best fit will not be its input"
+            for name in made
+            if str(made[name]) != str(fitted[name])
         ]
 
     def describe(self) -> list[str]:
         """A few lines on what was passed over, the rows kept and cut, the model and the form."""
-        return [*self.data.notes.get(REMARKS, []), *self._summary()]
+        return [*self.data.notes.get(REMARKS, []), *self._summary(), *self._other_model()]
 
     def log_likelihood(
         self, cosmo: Cosmology, baryons: Baryons | None, systematics: Systematics | None = None

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from bcm_likelihood.settings.common import PointSettings
 from emulator_core import DataSet, InputError
@@ -65,6 +65,35 @@ class Compression(PointSettings):
     """For the weights: any data set with these rows. By default the data's own, if analytic."""
 
 
+class GravityError(Settings):
+    """The error of P and B without baryons, in units of our estimate of it."""
+
+    scale: Annotated[Number, Field(ge=0, le=20)] = 1.0
+    """For both."""
+    power: Annotated[Number, Field(ge=0, le=20)] = 1.0
+    """A further factor for P, whose error is 1 to 2%."""
+    bispectrum: Annotated[Number, Field(ge=0, le=20)] = 1.0
+    """A further factor for B, whose error is about 10%."""
+    cosmology: dict[str, Number] | None = None
+    """Where the error is projected. By default at the point that the data set records, and
+    otherwise at Omega_m = 0.306 and S8 = 0.815."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _switch_or_number(cls, given: object) -> object:
+        if isinstance(given, Mapping | GravityError):
+            return given
+        return {"scale": float(given) if isinstance(given, bool) else given}
+
+    def describe(self) -> str:
+        """For a log."""
+        power, bispectrum = self.scale * self.power, self.scale * self.bispectrum
+        if power == bispectrum == 0:
+            return "gravity is taken as exact"
+        scaled = "" if power == bispectrum == 1 else f" (P's x {power:g}, B's x {bispectrum:g})"
+        return f"gravity's error is marginalised{scaled}"
+
+
 class Scoring(Settings):
     """How a prediction is compared with the data."""
 
@@ -76,6 +105,9 @@ class Scoring(Settings):
     """The number of sampled parameters, for percival. In a sampler, null counts the run's."""
     theory_error: Annotated[Number, Field(ge=0, lt=1)] = 1e-3
     """The share of each value that is added to the covariance as the theory's own error."""
+    gravity_error: GravityError = Field(default=True, validate_default=True)  # type: ignore[assignment]
+    """Marginalises over the errors of P and B: true, false, a factor on their size, or
+    {power: 1, bispectrum: 0.5}."""
     compression: Compression | None = None
     """MOPED, for example {parameters: [Omega_m, S8, log_mc], covariance: analytic.npz}."""
 

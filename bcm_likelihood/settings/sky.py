@@ -146,8 +146,8 @@ class SkySettings(SurveySettings):
 
     @model_validator(mode="after")
     def _none_is_idle(self) -> Self:
-        if self.stated("area_deg2"):
-            raise InputError("The area comes from the maps, so leave out area_deg2")
+        if area := self.stated("area_deg2", "footprint"):
+            raise InputError(f"The area comes from the maps, so leave out {area[0]}")
         if self.map3_range != "complete":
             raise InputError("Maps give the complete Map3, so leave out map3_range")
         if self.mocks and self.stated("covariance"):

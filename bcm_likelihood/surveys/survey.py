@@ -23,6 +23,8 @@ from emulator_core.options import ModelOptions
 from measurement.footprints import footprint_of_depth
 from measurement.sky.map_files import read_maps
 
+#: How the note on the values of a mock starts.
+MOCK = "Mock:"
 _COVARIANCE_NOTES = {
     "full": "Analytic: Gaussian terms with shape noise, halo-model non-Gaussian terms and "
     "super-sample terms, for all pairs of statistics.",
@@ -124,7 +126,7 @@ class Survey:
         prediction = model.predict(*self.point)
         covariance, terms = self.covariance(model)
         notes = {
-            "values": "Mock: the model's prediction without noise.",
+            "values": f"{MOCK} the model's prediction without noise.",
             "response": prediction.response,
             "covariance": terms,
             "settings": self.settings.record(),

@@ -15,6 +15,7 @@ from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.cosmology.universe import tabulate
 from emulator_core.datasets.sources import Sources
 from emulator_core.errors import InputError
+from emulator_core.gravity.errors import error_modes
 from emulator_core.gravity.loading import load_gravity
 from emulator_core.lensing.base import Model
 from emulator_core.lensing.kernels import Kernels, Tables
@@ -148,6 +149,24 @@ class LensingModel(Model):
         if is_traced(valid):
             vector = jnp.where(valid, vector, jnp.nan)
         return Prediction(vector, valid, corrected.extrapolated, self._layout, corrected.response)
+
+    def error_vectors(self, cosmo: Cosmology) -> dict[int, Floats]:
+        """The change of each row by each mode of gravity's error, as [mode, row] for each order.
+
+        The modes are projected like any spectrum, without baryons or systematics.
+        """
+        stage, vectors = self.gravity(cosmo), {}
+        _, distances, spectra = stage.arrays
+        for index, (nodes, sight, _) in enumerate(self._limber.integrals):
+            waves = tuple(map(np.asarray, nodes.waves(distances[index])))
+            changes: list[Array] = [np.zeros_like(spectrum) for spectrum in spectra]
+            projected = []
+            for mode in error_modes(waves, sight.z).values():
+                changes[index] = spectra[index] * mode
+                changed = stage._replace(arrays=stage.arrays._replace(spectra=changes))
+                projected.append(self.project(self.correct(changed, None)).vector)
+            vectors[nodes.order] = np.array(projected)
+        return vectors
 
     def _trace_correct(
         self, chi: list[Array], spectra: list[Array], feedback: tuple[Cosmology, Baryons] | None

@@ -131,13 +131,13 @@ def measure_sky(settings: SkySettings, work: Path) -> DataSet:
     else:
         mocks = _measure_mocks(skies, settings, survey, work, identity)
         covariance, n_mocks = mocks.covariance()
-        covariance = restore.matrix @ covariance @ restore.matrix.T
         count, patches, _ = mocks.vectors.shape
         note = f"{count} mocks of {mocks.area:.5g} deg^2, each in {patches} patch(es)."
         if data is None:
             values = mocks.vectors.mean(axis=(0, 1))
             covariance *= patches
             area /= patches
+    covariance = restore.matrix @ covariance @ restore.matrix.T
     if data is not None and settings.mock_noise != "present":
         covariance = covariance + _from_noise_level(data, survey)
 
