@@ -1,8 +1,10 @@
 # Sections 5 and 6 of the paper:
 #   bcm forecast paper_forecast.yaml -o paper [--simulations flamingo_S.npz bahamas.npz ...]
 
-# The settings of `bcm mock` that differ from Euclid DR1.
-survey: {}
+# The settings of `bcm mock` that differ from Euclid DR1. As in the paper, gravity is Halofit's and
+# is taken as exact; for a survey of your own, leave both out.
+survey: {gravity: halofit}
+gravity_error: false
 
 # As in Cobaya. The five baryon parameters have the paper's priors, and all else is fixed.
 params:

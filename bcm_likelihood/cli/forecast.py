@@ -10,6 +10,7 @@ from bcm_likelihood.plots.figures import save_figure
 from bcm_likelihood.settings import commands
 from bcm_likelihood.settings.survey import ForecastSettings
 from bcm_likelihood.settings.yaml_files import read_yaml
+from bcm_likelihood.studies.bispectrum_accuracy import TOLERATED_BIAS, bispectrum_accuracy
 from bcm_likelihood.studies.forecast import TARGETS, Constraint, Forecast
 from bcm_likelihood.surveys.survey import Survey
 from emulator_core._io.files import prepare_output, replacing
@@ -70,6 +71,20 @@ def _against_the_paper(cases: dict[str, Constraint]) -> list[str]:
     return _table(["", "Here", "The paper, for Euclid DR1"], rows)
 
 
+def _accuracy_of_b(forecast: Forecast) -> list[str]:
+    found = bispectrum_accuracy(forecast.posterior(forecast.data), TARGETS)
+    rows = (
+        [f"{error:.1%}", _pair(sigma, ".4f"), _pair(sigma / found.sigma[0] - 1, "+.0%")]
+        for error, sigma in zip(found.errors, found.sigma, strict=True)
+    )
+    return [
+        f"To be taken as exact with a bias under {TOLERATED_BIAS} sigma, B must be accurate to "
+        f"{_pair(found.needed, '.1%')}. We estimate its error at {found.today:.0%}.",
+        "",
+        *_table(["B's error, marginalised", "sigma, from the Fisher matrix", "Wider by"], rows),
+    ]
+
+
 def _simulations(forecast: Forecast, tables: list[str], output: Path) -> list[str]:
     simulations = forecast.contaminated(tables)
     found = {name: forecast.constrain(data) for name, data in simulations.items()}
@@ -95,9 +110,8 @@ def main(given: commands.Forecast) -> None:
         require(module, "forecast")
     settings = ForecastSettings.of(read_yaml(config), config, config.parent)
     tables = [model for table in given.simulations or [] for model in models_in(table)]
-    forecast = Forecast(
-        Survey.from_settings(settings.survey), settings.params, output, given.effort
-    )
+    survey = Survey.from_settings(settings.survey)
+    forecast = Forecast(survey, settings.params, output, given.effort, settings.gravity_error)
     cases = forecast.cases()
     for name, labels in _FIGURES.items():
         chains = {label: cases[label].chain for label in labels}
@@ -108,6 +122,7 @@ def main(given: commands.Forecast) -> None:
         "",
         *_against_the_paper(cases),
         *_constraints("Analysis", cases),
+        *(_accuracy_of_b(forecast) if any(len(row.bins) == 3 for row in survey.rows) else []),
     ]
     text = "\n".join(lines + (_simulations(forecast, tables, output) if tables else []))
     with replacing(report) as file:

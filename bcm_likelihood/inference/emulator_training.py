@@ -12,12 +12,14 @@ from emulator_core import InputError, OutOfRangeError
 from emulator_core._jax.arrays import Array
 from emulator_core._jax.execution import run
 from emulator_core.datasets.covariance import whitening_matrix, with_theory_error
-from emulator_core.lensing.vector_emulator import VectorEmulator, response_probe, set_up
+from emulator_core.lensing.vector_emulator import Marks, VectorEmulator, response_probe, set_up
 from emulator_core.networks.network import Network
 from emulator_core.networks.trainer import Recipe, train
 
 #: The tolerance is in sigma of the data.
 RECIPE = Recipe(hidden=(64,) * 3, steps=60_000, batch=128, tolerance=0.1, rate=1e-2)
+#: So many nodes trace the edge of the calibrated range; more would slow the emulator down.
+_MARKED_NODES = 2000
 
 
 def _bounds(posterior: Posterior) -> dict[str, tuple[float, float]]:
@@ -46,9 +48,12 @@ def train_emulator(posterior: Posterior, recipe: Recipe, nodes: int, folds: int)
         + (posterior.high - posterior.low) * (unit + np.sin(np.pi / 2 * unit) ** 2) / 2
     )
     try:
-        values = np.array([posterior.vector(row) for row in tqdm(x, "Integrals", mininterval=2)])
+        points = map(posterior.point, tqdm(x, "Integrals", mininterval=2))
+        predictions = [model.predict(*point) for point in points]
     except OutOfRangeError as error:
         raise InputError(f"An emulator needs a prior in which the model holds: {error}") from error
+    values = np.array([prediction.vector for prediction in predictions])
+    is_marked = np.array([prediction.extrapolated for prediction in predictions])
     sigma, centre = np.sqrt(np.diag(data.covariance)), np.asarray(posterior.vector(posterior.start))
     whitening = whitening_matrix(with_theory_error(data.covariance, centre, Scoring().theory_error))
     to_targets, origin = whitening * np.hypot(centre, sigma), np.arcsinh(centre / sigma)
@@ -95,4 +100,5 @@ def train_emulator(posterior: Posterior, recipe: Recipe, nodes: int, folds: int)
             "baryons": baryons and baryons.numbers(),
             "values": response_probe(model, cosmo, baryons),
         },
+        Marks(x[:_MARKED_NODES], is_marked[:_MARKED_NODES]) if is_marked.any() else None,
     )

@@ -36,6 +36,8 @@ def gravity_error_vectors(settings: GravityError, data: DataSet, model: Model) -
             raise InputError(f"gravity_error: {name} has no effect, as no row depends on it")
     scales = {order: settings.scale * getattr(settings, _SPECTRA[order]) for order in orders}
     if not any(scales.values()):
+        if settings.cosmology is not None:
+            raise InputError("gravity_error: cosmology has no effect while the error is 0")
         return np.zeros((0, len(model.rows)))
     reference = PointSettings.recorded(data.notes)
     if settings.cosmology is not None:

@@ -92,3 +92,5 @@ class ForecastSettings(Settings):
     """Those of `bcm mock`."""
     params: dict[str, object]
     """As in Cobaya."""
+    gravity_error: bool | Annotated[Number, Field(ge=0)] = True
+    """Whether the errors of P and B are marginalised, or a factor on their size."""

@@ -51,8 +51,14 @@ class Forecast:
     """
 
     def __init__(
-        self, survey: Survey, params: "InfoDict", folder: Path, effort: float = 1.0
+        self,
+        survey: Survey,
+        params: "InfoDict",
+        folder: Path,
+        effort: float = 1.0,
+        gravity_error: float = 1.0,
     ) -> None:
+        self._gravity_error = gravity_error
         cosmo, baryons, systematics = survey.point
         self._options = survey.settings.part(ModelOptions) | {"accuracy": 1.0}
         self.data, self._folder, self._effort = survey.mock(), folder, effort
@@ -85,7 +91,7 @@ class Forecast:
             if key in self._models
             else self._options | {"emulator": emulator}
         )
-        likelihood = Likelihood(data, **options)
+        likelihood = Likelihood(data, gravity_error=self._gravity_error, **options)
         self._models[key] = likelihood.model
         used = {
             x: y

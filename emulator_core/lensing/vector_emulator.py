@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -57,6 +57,13 @@ def response_probe(model: Model, cosmo: Cosmology, baryons: Baryons | None) -> l
     return np.ravel(values).tolist()
 
 
+class Marks(NamedTuple):
+    """Some training ``nodes[node, input]``, and whether the model was ``extrapolated`` at each."""
+
+    nodes: Floats
+    extrapolated: Array
+
+
 @dataclass(frozen=True, eq=False)
 class VectorEmulator:
     """What `bcm train` makes of a run.
@@ -68,6 +75,7 @@ class VectorEmulator:
         error_covariance: Of its k-fold errors.
         survey: The `set_up` that it was trained for.
         probe: A point's ``cosmology`` and ``baryons``, and the ``values`` of `response_probe`.
+        marks: None if the model was within its calibrated range at all nodes.
     """
 
     network: Network
@@ -76,12 +84,14 @@ class VectorEmulator:
     error_covariance: Floats
     survey: Mapping[str, Any]
     probe: Mapping[str, Any]
+    marks: Marks | None = None
 
     def save(self, path: Path) -> None:
         """Write it as plain arrays."""
         header, arrays = self.network.parts()
         header |= {"survey": self.survey, "probe": self.probe, "rows": self.rows}
         arrays |= {"scale": self.scale, "error_covariance": self.error_covariance}
+        arrays |= self.marks._asdict() if self.marks else {}
         write_archive(path, _FORMAT, _VERSION, header, arrays)
 
     @classmethod
@@ -93,9 +103,11 @@ class VectorEmulator:
             scale = arrays["scale"].reshape(network.output_mean.shape).reshape(count)
             errors = arrays["error_covariance"].reshape(count, count)
             survey = {"gravity": "halofit"} if header["version"] == 1 else {}  # The only one then.
-            return cls(
-                network, rows, scale, errors, survey | header["survey"], dict(header["probe"])
+            marks = (
+                Marks(arrays["nodes"], arrays["extrapolated"] > 0) if "nodes" in arrays else None
             )
+            survey |= header["survey"]
+            return cls(network, rows, scale, errors, survey, dict(header["probe"]), marks)
 
 
 class EmulatedModel(Model):
@@ -103,7 +115,7 @@ class EmulatedModel(Model):
 
     It takes any subset of the file's rows. It refuses a survey, a model of gravity or a response
     other than those that it was trained for, a parameter that it never saw, and a new value of one
-    that was fixed.
+    that was fixed. A point counts as extrapolated if the nearest training node was.
     """
 
     def __init__(self, emulator: str | os.PathLike[str], sources: Sources, **options: Any) -> None:
@@ -129,6 +141,9 @@ class EmulatedModel(Model):
         self._low, self._high = low - margin, high + margin
         self._inputs = np.array([list(network.bounds).index(name) for name in network.inputs])
         self._mean, self._spread = network.input_mean, network.input_scale
+        self._marks = trained.marks and trained.marks._replace(
+            nodes=(trained.marks.nodes - self._mean) / self._spread
+        )
         self._output = network.output_mean[index], network.output_scale[index], trained.scale[index]
         last = jax.tree.map(lambda x: x[..., index], network.layers[-1])
         self._forward = jax.jit(partial(forward, (*network.layers[:-1], last)))
@@ -188,11 +203,15 @@ class EmulatedModel(Model):
             output = self._forward(standard)
         mean, spread, scale = self._output
         vector, valid = scale * xp.sinh(mean + spread * output), inside.all()
+        extrapolated = np.False_
+        if self._marks is not None:
+            nodes, flags = self._marks
+            extrapolated = xp.asarray(flags)[xp.argmin(((nodes - standard) ** 2).sum(axis=1))]
         name = f"{self.response.name}, emulated" if self._with_baryons else None
         return Prediction(
             vector if xp is np else xp.where(valid, vector, np.nan),
             valid,
-            np.False_,
+            extrapolated,
             self._layout,
             name,
         )
