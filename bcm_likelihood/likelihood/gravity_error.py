@@ -13,6 +13,7 @@ from bcm_likelihood.settings.common import PointSettings
 from bcm_likelihood.settings.likelihood import GravityError
 from emulator_core import Cosmology, DataSet, ExtrapolationWarning, InputError, LensingModel
 from emulator_core._jax.arrays import Floats
+from emulator_core.gravity.loading import load_gravity
 from emulator_core.lensing.base import Model
 
 _SPECTRA = {2: "power", 3: "bispectrum"}
@@ -44,4 +45,6 @@ def gravity_error_vectors(settings: GravityError, data: DataSet, model: Model) -
         reference = PointSettings(cosmology=settings.cosmology)
     with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
         vectors = _error_vectors(model, reference.point().cosmo)
+    if 2 in scales:
+        scales[2] *= load_gravity(model.options.gravity).power_error
     return np.concatenate([scales[order] * vectors[order] for order in orders if scales[order]])

@@ -71,7 +71,7 @@ class GravityError(Settings):
     scale: Annotated[Number, Field(ge=0, le=20)] = 1.0
     """For both."""
     power: Annotated[Number, Field(ge=0, le=20)] = 1.0
-    """A further factor for P, whose error is 1 to 2%."""
+    """A further factor for P, whose error is 1.5% with nbody and 2.5% with other models."""
     bispectrum: Annotated[Number, Field(ge=0, le=20)] = 1.0
     """A further factor for B, whose error is about 10%."""
     cosmology: dict[str, Number] | None = None

@@ -20,12 +20,14 @@ class Gravity(ABC):
     Attributes:
         name: The value of the option ``gravity``.
         limits: Its own range of the cosmological parameters.
+        power_error: The error of its P in units of `power_modes`, which are about 1.5%.
         cosmo: The cosmology.
         epochs: The linear field at ``z``.
     """
 
     name: ClassVar[str]
     limits: ClassVar[tuple[Limit, ...]] = ()
+    power_error: ClassVar[float] = 1.7
 
     def __init__(self, universe: Universe, z: Array, tables: object) -> None:
         self.cosmo, self.tables = universe.cosmo, tables

@@ -22,9 +22,9 @@ def _tilt(k: Floats) -> Floats:
     return np.tanh(np.log(k) / 2)
 
 
-def _transition(k: Floats) -> Floats:
-    """A bump at 0.5 h/Mpc, where single haloes take over from their clustering."""
-    return np.exp(-(np.log(k / 0.5) ** 2) / 2)
+def _bump(k: Floats, centre: float, width: float) -> Floats:
+    """A Gaussian in ln k."""
+    return np.exp(-((np.log(k / centre) / width) ** 2) / 2)
 
 
 def _unresolved(k: Floats) -> Floats:
@@ -33,13 +33,12 @@ def _unresolved(k: Floats) -> Floats:
 
 
 def power_modes(k: Floats, z: Floats) -> dict[str, Floats]:
-    """The relative errors e_m of P, at ``k`` in h/Mpc."""
+    """The relative errors e_m of ``nbody``'s P, at ``k`` in h/Mpc; see `Gravity.power_error`."""
     modes = {
         "amplitude": 0.010,
-        "tilt": 0.012 * _tilt(k),
-        "transition": 0.010 * _transition(k),
+        **{f"near k = {x}": 0.010 * _bump(k, x, 0.7) for x in (0.3, 1, 3)},
         "small scales": 0.05 * _unresolved(k),
-        "evolution": 0.010 * np.tanh(z - 0.5),
+        "evolution": 0.008 * np.tanh(z - 0.5),
     }
     return {name: mode * _nonlinear(k) for name, mode in modes.items()}
 
@@ -52,7 +51,7 @@ def bispectrum_modes(k1: Floats, k2: Floats, k3: Floats, z: Floats) -> dict[str,
         "low redshift": 0.15 * np.exp(-z / 0.3),
         "evolution": 0.04 * np.tanh(z - 0.5),
         "tilt": 0.04 * _tilt(k),
-        "transition": 0.03 * _transition(k),
+        "transition": 0.03 * _bump(k, 0.5, 1.0),
         "small scales": 0.10 * _unresolved(k),
         "squeezing": 0.04 * (1 - 2 * k3 / k1),
         "flattening": 0.02 * (2 * (k1 - k2) / k3 - 1),
