@@ -17,9 +17,10 @@ def main() -> None:
     (k, *power), (*triangles, bispectrum, _) = gravity_only("halofit"), gravity_only("bihalofit")
     (theta, plus, minus), (ell, c_kappa) = gravity_only("xi"), gravity_only("c_kappa")
     edges, radii = np.outer(theta, [0.999, 1.001]).ravel(), [1, 2, 4, 8, 16]
-    model = LensingModel(euclid_sources(), xi_plus=edges, xi_minus=edges, map2=radii, map3=radii)
+    scales = {"xi_plus": edges, "xi_minus": edges, "map2": radii, "map3": radii}
+    model = LensingModel(euclid_sources(), gravity="halofit", **scales)
     for label, cosmo in [("Table", tabulated_cosmology()), ("Parameters", COSMO)]:
-        matter, p = MatterSpectra(cosmo), model.predict(cosmo)
+        matter, p = MatterSpectra(cosmo, gravity="halofit"), model.predict(cosmo)
         errors = {
             "Halofit": worst(matter.power(k, np.array([0, 0.5, 1, 2, 3])[:, None]), power),
             "BiHalofit": worst(matter.bispectrum(*triangles), bispectrum),

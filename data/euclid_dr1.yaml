@@ -25,7 +25,7 @@ baryons: {log_mc: 14.0, log_m1: 11.0, log_beta: -0.35, log_eta: -0.35, log_theta
 # Any of m, dz, A_ia, alpha_ia and z_pivot.
 systematics: {}
 
-gravity: halofit
+gravity: nbody
 response: halo
 # With hold, sources beyond the response's last redshift are accepted.
 beyond_range: refuse

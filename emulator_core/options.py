@@ -40,8 +40,8 @@ def _names_gravity(name: str) -> str:
 class GravityOptions(Settings):
     """Where the spectra without baryons come from."""
 
-    gravity: Annotated[str, ANY_CASE, AfterValidator(_names_gravity)] = "halofit"
-    """The nonlinear spectra without baryons: halofit is Halofit for P and BiHalofit for B."""
+    gravity: Annotated[str, ANY_CASE, AfterValidator(_names_gravity)] = "nbody"
+    """The nonlinear P without baryons: nbody, hmcode2020 or halofit. B is BiHalofit's."""
 
 
 class SpectraOptions(GravityOptions, ResponseOptions):

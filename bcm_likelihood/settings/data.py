@@ -10,6 +10,7 @@ from bcm_likelihood.settings.likelihood import Names
 from bcm_likelihood.settings.survey import CovarianceSettings
 from emulator_core import InputError
 from emulator_core._io.settings import ANY_CASE, Count, File, Files, Positive, Settings
+from emulator_core.options import GravityOptions
 from emulator_core.statistics import STATISTICS
 
 
@@ -21,7 +22,7 @@ class EdgesByStatistic(Settings):
     xi_minus: Bins | None = None
 
 
-class Analytic(CovarianceSettings):
+class Analytic(CovarianceSettings, GravityOptions):
     """An analytic covariance for real data, whose area and noise have no defaults."""
 
     galaxies_per_arcmin2: Positive | list[Positive]

@@ -283,7 +283,7 @@ def _analytic(given: Analytic, data: DataSet) -> Floats:
     names = given.model_fields_set & CovarianceSettings.model_fields.keys()
     settings = SurveySettings.of({name: getattr(given, name) for name in names})
     survey = Survey(settings, data.sources, data.rows, settings.point())
-    model = LensingModel(**data.survey(), beyond_range="hold")
+    model = LensingModel(**data.survey(), gravity=given.gravity, beyond_range="hold")
     return survey.covariance(model)[0]
 
 

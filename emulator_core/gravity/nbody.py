@@ -92,6 +92,7 @@ class NBody(Halofit):
     """
 
     name = "nbody"
+    power_error = 1.0
 
     def __init__(self, universe: Universe, z: Array, tables: Correction) -> None:
         super().__init__(universe, z, tables.scale)

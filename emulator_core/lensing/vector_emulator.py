@@ -1,8 +1,9 @@
 """A network for a survey's whole data vector, in place of its integrals (Sect. 6 of the paper)."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -29,9 +30,13 @@ from emulator_core.lensing.point import Point
 from emulator_core.lensing.prediction import Prediction
 from emulator_core.lensing.systematics import Systematics
 from emulator_core.networks.network import Network, forward
+from emulator_core.options import ModelOptions
 
 _FORMAT, _VERSION = "bcm-likelihood vector emulator", 2
 _ROUNDING = 1e-6
+#: How far S and R may be from an emulator's. Each release's `halo` networks have their own errors.
+_SAME_RESPONSE, _SAME_HALO = 1e-5, 5e-3
+_log = logging.getLogger(__name__)
 
 
 def set_up(model: Model) -> dict[str, object]:
@@ -102,12 +107,9 @@ class VectorEmulator:
             network, count = Network.from_parts(header, arrays), len(rows)
             scale = arrays["scale"].reshape(network.output_mean.shape).reshape(count)
             errors = arrays["error_covariance"].reshape(count, count)
-            survey = {"gravity": "halofit"} if header["version"] == 1 else {}  # The only one then.
-            marks = (
-                Marks(arrays["nodes"], arrays["extrapolated"] > 0) if "nodes" in arrays else None
-            )
-            survey |= header["survey"]
-            return cls(network, rows, scale, errors, survey, dict(header["probe"]), marks)
+            marks = Marks(*(arrays[x] for x in Marks._fields)) if "nodes" in arrays else None
+            survey, probe = dict(header["survey"]), dict(header["probe"])
+            return cls(network, rows, scale, errors, survey, probe, marks)
 
 
 class EmulatedModel(Model):
@@ -119,9 +121,15 @@ class EmulatedModel(Model):
     """
 
     def __init__(self, emulator: str | os.PathLike[str], sources: Sources, **options: Any) -> None:
-        super().__init__(sources, **options)
         self._name = os.fspath(emulator)
         trained = VectorEmulator.load(user_path(emulator))
+        if "gravity" not in trained.survey:  # Version 1, when there was only one model.
+            trained = replace(trained, survey={**trained.survey, "gravity": "halofit"})
+            default = ModelOptions.default("gravity")
+            if options.get("gravity", default) == default:
+                _log.warning("%s is an emulator of halofit, and not of %s", self._name, default)
+                options["gravity"] = "halofit"
+        super().__init__(sources, **options)
         self._with_baryons = trained.probe["baryons"] is not None
         self._species = trained.probe["cosmology"].get(SPECIES, 1)
         self._require_same(trained)
@@ -156,7 +164,8 @@ class EmulatedModel(Model):
         now = response_probe(
             self, Cosmology(**cosmo), None if baryons is None else Baryons(baryons)
         )
-        if len(now) != len(values) or not np.allclose(now, values, rtol=0, atol=1e-5):
+        margin = _SAME_HALO if self.response.name == "halo" else _SAME_RESPONSE
+        if len(now) != len(values) or not np.allclose(now, values, rtol=0, atol=margin):
             changed.append("response")
         if changed:
             raise InputError(

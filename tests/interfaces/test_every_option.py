@@ -155,7 +155,7 @@ def test_the_log_says_what_was_used_and_nothing_of_jax(files, caplog):
     with caplog.at_level(logging.INFO):
         in_cobaya(files, scale_cuts={"map2": [10, None]}).loglike({})
     assert "Rows: 6 kept, 3 cut (xi_plus 3 of 3, map2 3 of 6)" in caplog.text
-    assert "gravity from halofit; any baryons from the halo response" in caplog.text
+    assert "gravity from nbody; any baryons from the halo response" in caplog.text
     assert "Likelihood: percival; covariance: 40 mocks for all rows" in caplog.text
     assert not [record for record in caplog.records if "cache" in record.getMessage()]
 

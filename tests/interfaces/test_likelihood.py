@@ -27,6 +27,8 @@ def test_default_and_converged_settings_agree_on_the_example(likelihood):
 
 
 def test_the_three_forms_against_scipy(likelihood):
+    exact = {"model": likelihood.model, "gravity_error": False}
+    likelihood = Likelihood(DATA, **exact)
     prediction = likelihood.model.predict(COSMO, STRONG)
     sigma = np.sqrt(np.diag(DATA.covariance))
     residual = (prediction.vector - DATA.values) / sigma
@@ -37,22 +39,21 @@ def test_the_three_forms_against_scipy(likelihood):
 
     assert likelihood.form == "gaussian"
     assert likelihood.score(prediction) == pytest.approx(drop(multivariate_normal(cov=matrix)))
-    hartlap = Likelihood(DATA, form="hartlap", n_mocks=570)
+    hartlap = Likelihood(DATA, form="hartlap", n_mocks=570, **exact)
     assert hartlap.score(prediction) == pytest.approx(
         drop(multivariate_normal(cov=matrix * 569 / 513))
     )
     # Eqs. 29-30 for 570 mocks, 55 values and 8 parameters give B = 513 / (514 x 511) and this m.
     freedom = 531.24576 - 55
     student = multivariate_t(shape=matrix * 569 / freedom, df=freedom)
-    percival = Likelihood(replace(DATA, n_mocks=570), n_parameters=8)
+    percival = Likelihood(replace(DATA, n_mocks=570), n_parameters=8, **exact)
     assert percival.form == "percival"
     assert percival.score(prediction) == pytest.approx(drop(student), rel=1e-5)
 
 
 def test_cuts_come_before_the_inverse():
-    cut = Likelihood(
-        DATA, statistics=["xi_kappa"], scale_cuts={"xi_kappa": [10, 100]}, theory_error=0
-    )
+    rows = {"statistics": ["xi_kappa"], "scale_cuts": {"xi_kappa": [10, 100]}}
+    cut = Likelihood(DATA, **rows, theory_error=0, gravity_error=False)
     keep = np.arange(8, 15)
     residual = cut.model.predict(COSMO, STRONG).vector - DATA.values[keep]
     expected = residual @ np.linalg.solve(DATA.covariance[np.ix_(keep, keep)], residual)
@@ -64,7 +65,7 @@ def test_errors_of_the_theorys_size_do_not_drive_the_fit(likelihood):
     noise = 1 + 2e-4 * np.random.default_rng(0).normal(size=(50, 55))
     rough = [replace(prediction, vector=DATA.values * factors) for factors in noise]
     survey, model = Survey.from_settings({"covariance": "gaussian"}), likelihood.model
-    data = replace(DATA, covariance=survey.covariance(model, survey.area(), survey.noise())[0])
+    data = replace(DATA, covariance=survey.covariance(model)[0])
     guarded, unguarded = (
         Likelihood(data, model=model),
         Likelihood(data, model=model, theory_error=0),

@@ -37,7 +37,7 @@ def test_halofit_with_neutrinos_and_evolving_dark_energy():
     point = TYPICAL | {"m_nu": 0.3, "w0": -0.8, "wa": -0.5}
     k, z, power = camb_results(point, Z[:7], nonlinear=True).get_nonlinear_matter_power_spectrum()
     inside = (k > 1e-3) & (k < 20)
-    ours = MatterSpectra(cosmology_from(**point)).power(k[inside], z[:, None])
+    ours = MatterSpectra(cosmology_from(**point), gravity="halofit").power(k[inside], z[:, None])
     # CAMB finds the nonlinear scale only to 1e-3 in sigma.
     assert worst(ours, power[:, inside]) < 5e-3
 
