@@ -10,6 +10,7 @@ import argparse
 import sys
 import warnings
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from tqdm import tqdm
 from bcm_likelihood.plots.figures import panels, save_figure
 from emulator_core import Baryons, Cosmology, MatterSpectra, load_response
 from emulator_core.errors import ExtrapolationWarning, OutOfRangeError
-from emulator_core.training.nbody_runs import K, Runs
+from emulator_core.training.nbody_runs import OVERLAP, K, Runs, cached_runs, draw
 from emulator_core.training.nbody_training import HELD_OUT_Z, SHARED, held_out_runs
 
 ROOT = Path(__file__).parents[1]
@@ -29,6 +30,12 @@ MODELS = ("halofit", "hmcode2020", "nbody")
 EMULATORS = ("GokuNEmu", "Dark Emulator 2", "EuclidEmulator2")
 MIRA_TITAN = "Mira-Titan IV"
 WAVES = K[SHARED]
+#: Where Mira-Titan overlaps with the other three.
+ALL_FOUR = {name: ends for name, ends in OVERLAP.items() if name != "Omega_b"} | {
+    "Omega_m": (0.28, 0.33),
+    "omega_b": (0.0215, 0.0235),
+    "h": (0.655, 0.69),
+}
 NAMES = (*Cosmology.names(), "num_massive_neutrinos")
 
 
@@ -47,7 +54,7 @@ def mira_titan(cosmo: Cosmology) -> np.ndarray:
         return np.full((HELD_OUT_Z.size, WAVES.size), np.nan)
     k = WAVES * cosmo.h
     ln_power = np.log([spectrum(k, 1 / (1 + min(z, 2))) * cosmo.h**3 for z in HELD_OUT_Z])
-    return np.where((k < 5) & (HELD_OUT_Z[:, None] <= 2), ln_power, np.nan)
+    return np.where((WAVES < 7) & (HELD_OUT_Z[:, None] <= 2), ln_power, np.nan)
 
 
 def ln_spectra(runs: Runs) -> tuple[list[Cosmology], dict[str, np.ndarray]]:
@@ -113,7 +120,7 @@ def plot(departures: dict[str, np.ndarray], path: Path) -> None:
         row[0].set_ylabel("P / emulators' mean - 1 [%]")
     for axis in axes[-1]:
         axis.set_xlabel("k [h/Mpc]")
-    axes[0, -1].legend(frameon=False, loc="lower left")
+    axes[0, -1].legend(frameon=False, loc="upper left")
     save_figure(figure, path)
 
 
@@ -125,40 +132,70 @@ def store(name: str, cosmologies: list[Cosmology], source: str, **arrays: np.nda
     np.savez_compressed(path, source=source, names=NAMES, parameters=rows, **small)
 
 
+def departures_of(
+    group: str, runs: Runs
+) -> tuple[list[Cosmology], np.ndarray, dict[str, np.ndarray]]:
+    """The cosmologies, the emulators' mean ln P, and each source's departure, which it prints."""
+    cosmologies, spectra = ln_spectra(runs)
+    mean = np.nanmean([spectra[name] for name in EMULATORS], axis=0)
+    within = np.isfinite(spectra[MIRA_TITAN]).any(axis=(1, 2)).sum()
+    print(f"\n== {group}: {len(cosmologies)} cosmologies, {within} within Mira-Titan's range")
+    for name in (*MODELS, *EMULATORS) if runs.covered.all() else MODELS:
+        line = f"{name:16} against the mean: {summary((spectra[name] - mean)[..., WAVES > 0.1])}"
+        if within > 9:
+            other = (spectra[name] - spectra[MIRA_TITAN])[..., WAVES > 0.1]
+            line += f"; against Mira-Titan: {summary(other)}"
+        print(line)
+    return cosmologies, mean, {name: x - mean for name, x in spectra.items()}
+
+
 def against_emulators(work: Path, python: str, *, stored: bool) -> None:
     """On cosmologies that `nbody` was not trained on, for 0.1 < k < 9.4 h/Mpc and z <= 3."""
-    for group, runs in held_out_runs(work, python).items():
-        cosmologies, spectra = ln_spectra(runs)
-        mean = np.nanmean([spectra[name] for name in EMULATORS], axis=0)
-        departures = {name: x - mean for name, x in spectra.items()}
-        within = np.isfinite(spectra[MIRA_TITAN]).any(axis=(1, 2)).sum()
-        print(f"\n== {group}: {len(cosmologies)} cosmologies, {within} within Mira-Titan's range")
-        for name in spectra if group == "overlap" else MODELS:
-            line = f"{name:16} against the mean: {summary(departures[name][..., WAVES > 0.1])}"
-            if within and name != MIRA_TITAN:
-                other = (spectra[name] - spectra[MIRA_TITAN])[..., WAVES > 0.1]
-                line += f"; against Mira-Titan: {summary(other)}"
-            print(line)
-        if group != "overlap":
-            continue
-        spread = np.concatenate([departures[name] for name in EMULATORS])
-        print_table("rms of one emulator about the mean", (spread**2).mean(axis=0) ** 0.5)
-        print_modes(spread)
-        for name in (MIRA_TITAN, *MODELS):
-            print_table(f"{name}: mean error", np.nanmean(departures[name], axis=0))
-            print_table(f"{name}: rms error", np.nanmean(departures[name] ** 2, axis=0) ** 0.5)
-        if stored:
-            plot(departures, ROOT / "docs" / "figures" / "gravity_power.png")
-            light = np.argsort([cosmo.m_nu for cosmo in cosmologies])[::7]
-            store(
-                "nbody_emulators.npz",
-                [cosmologies[index] for index in light],
-                "ln P[point, z, k], averaged over GokuNEmu 0.2.1, Dark Emulator 2 1.0.2 and "
-                "EuclidEmulator2 1.4.3 by benchmarks/gravity.py",
-                k=WAVES[::5],
-                z=HELD_OUT_Z,
-                ln_power=mean[light, :, ::5],
-            )
+    groups = held_out_runs(work, python)
+    runs = cached_runs(draw(ALL_FOUR, 48, 3), HELD_OUT_Z, work, python)
+    groups["all four"] = runs.overlap()
+    results = {group: departures_of(group, runs) for group, runs in groups.items()}
+    cosmologies, mean, departures = results["overlap"]
+    departures[MIRA_TITAN] = results["all four"][2][MIRA_TITAN]
+
+    spread = np.concatenate([departures[name] for name in EMULATORS])
+    print_table("rms of one emulator about the mean", (spread**2).mean(axis=0) ** 0.5)
+    print_modes(spread)
+    for name in (MIRA_TITAN, *MODELS):
+        print_table(f"{name}: mean error", np.nanmean(departures[name], axis=0))
+        print_table(f"{name}: rms error", np.nanmean(departures[name] ** 2, axis=0) ** 0.5)
+    if stored:
+        plot(departures, ROOT / "docs" / "figures" / "gravity_power.png")
+        chosen = np.argsort([cosmo.m_nu for cosmo in cosmologies])[::7]
+        store(
+            "nbody_emulators.npz",
+            [cosmologies[index] for index in chosen],
+            "ln P[point, z, k], averaged over GokuNEmu 0.2.1, Dark Emulator 2 1.0.2 and "
+            "EuclidEmulator2 1.4.3 by benchmarks/gravity.py",
+            k=WAVES[::5],
+            z=HELD_OUT_Z,
+            ln_power=mean[chosen, :, ::5],
+        )
+
+
+def store_camb() -> None:
+    """CAMB's P and S for two cosmologies from each prior."""
+    points = [x for prior in camb_spectra.PRIORS for x in camb_spectra.draws(prior, 2, seed=2)]
+    runs = [camb_spectra.Camb(point | {"num_massive_neutrinos": 1}) for point in points]
+    heats = np.linspace(7.3, 8.3, len(runs))
+    power = np.array([run.hmcode() for run in runs])
+    store(
+        "hmcode_camb.npz",
+        [run.cosmo for run in runs],
+        f"mead2020, and mead2020_feedback over it, as [point, z, k] from CAMB {version('camb')}",
+        k=camb_spectra.K[::2],
+        z=camb_spectra.Z,
+        log_T_agn=heats,
+        power=power[..., ::2],
+        ratio=(np.array([x.hmcode(heat) for x, heat in zip(runs, heats, strict=True)]) / power)[
+            ..., ::2
+        ],
+    )
 
 
 def against_camb(count: int) -> None:
@@ -201,7 +238,9 @@ def main() -> None:
     warnings.simplefilter("ignore", ExtrapolationWarning)
     warnings.filterwarnings("ignore", "Mean of empty slice|All-NaN")
     if given.against == "camb":
-        against_camb(60)
+        against_camb(40)
+        if given.store:
+            store_camb()
     else:
         against_emulators(given.work, given.python, stored=given.store)
 

@@ -70,7 +70,9 @@ class HMcode2020(Halofit):
         super().__init__(universe, z, tables.scale)
         rows = jnp.stack([tables.ln_sigma8, tables.n_eff, tables.ln_displacement])
         at_z = to_redshifts(jnp.concatenate([tables.ln_one_halo, rows]), z)
-        self._halo_model = HaloTables(tables.scale, at_z[:-3], *at_z[-3:], tables.wiggles)
+        self._halo_model = tables._replace(
+            ln_one_halo=at_z[:-3], ln_sigma8=at_z[-3], n_eff=at_z[-2], ln_displacement=at_z[-1]
+        )
 
     @classmethod
     def tabulate(cls, universe: Universe) -> HaloTables:  # type: ignore[override]

@@ -126,7 +126,7 @@ def _cold_variance_per_ln_k(ln_growth: Array, universe: Universe) -> jax.Array:
     return jnp.exp(ln_cold + 3 * ln_k[:, None]) / (2 * np.pi**2)
 
 
-def _position_of(value: Array, falling: Array) -> jax.Array:
+def _position_of(value: Array, falling: Array) -> Array:
     """The fractional index at which each column of ``falling`` equals ``value[..., column]``."""
     passed = (falling[:-1] - value[..., None, :]) * (1 / (falling[:-1] - falling[1:]))
     guess = jnp.clip(passed, 0, 1).sum(axis=-2)  # Linear interpolation, then a step of Newton's.

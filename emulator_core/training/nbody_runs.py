@@ -52,6 +52,10 @@ class Runs(NamedTuple):
         points = {name: x[which] for name, x in self.points.items()}
         return Runs(points, self.z, self.ln_boost[which], self.ln_linear[which])
 
+    def overlap(self) -> "Runs":
+        """The points that all emulators have."""
+        return self.select(np.flatnonzero(self.covered.all(axis=1)))
+
     @property
     def covered(self) -> np.ndarray:
         """Whether [point, emulator] is in range."""
@@ -82,8 +86,16 @@ def cached_runs(points: Points, z: Floats, folder: Path, python: str) -> Runs:
     request, result = folder / f"{digest}_request.npz", folder / f"{digest}.npz"
     if not result.exists():
         folder.mkdir(parents=True, exist_ok=True)
-        goku = {"goku_names": list(WHOLE_GOKU), "goku_range": list(WHOLE_GOKU.values())}
-        np.savez(request, names=list(points), points=table, k=K, z=z, emulators=EMULATORS, **goku)
+        np.savez(
+            request,
+            names=list(points),
+            points=table,
+            k=K,
+            z=z,
+            emulators=EMULATORS,
+            goku_names=list(WHOLE_GOKU),
+            goku_range=list(WHOLE_GOKU.values()),
+        )
         _run_job(python, request, result)
     with np.load(result) as saved:
         ln_boost, ln_linear = np.moveaxis(saved["spectra"], 2, 0)

@@ -51,6 +51,7 @@ _LINEAR_BELOW = 0.025
 def cosmologies(runs: Runs) -> Iterator[Cosmology]:
     """Each point with the mean of the emulators' own linear spectra as its table."""
     for index, ln_linear in enumerate(runs.ln_linear):
+        # A table must reach 0.001 h/Mpc, and GokuNEmu stops just short. No boost depends on it.
         table = LinearTable(np.r_[1e-3, K[1:]], runs.z, np.exp(np.nanmean(ln_linear, axis=0)))
         names = set(Cosmology.names()) - {"sigma8"}
         point = {name: runs.points[name][index] for name in names}
@@ -86,7 +87,7 @@ def emulator_offsets(runs: Runs) -> Floats:
 
     Taking it out leaves no step where one of them ends.
     """
-    shared = runs.select(runs.covered.all(axis=1))
+    shared = runs.overlap()
     return np.asarray((shared.ln_boost[..., SHARED] - consensus(shared)[:, None]).mean(axis=0))
 
 
@@ -96,7 +97,7 @@ def target(ln_consensus: Floats, ln_halofit: Floats, ln_horizon: float) -> Float
     On large scales their noise exceeds the nonlinearity, which must vanish as k^2.
     """
     known, ln_k = _LN_K[SHARED], NETWORK_LN_X - ln_horizon
-    ln_boosts = np.pad(ln_consensus, ((0, 0), (np.argmax(SHARED), 0)), mode="edge")
+    ln_boosts = np.pad(ln_consensus, ((0, 0), (int(np.argmax(SHARED)), 0)), mode="edge")
     reach = slice(ln_boosts.shape[1])
     nonlinear = K[reach] ** 4 / (K[reach] ** 4 + _LINEAR_BELOW**4)
     ratio = ln_boosts * nonlinear - ln_halofit[:, reach]
@@ -133,7 +134,7 @@ def held_out_runs(work: Path, python: str, effort: float = 1.0) -> dict[str, Run
         name: cached_runs(draw(box, max(int(count * effort), 8), 2), HELD_OUT_Z, work, python)
         for name, (box, count) in HELD_OUT.items()
     }
-    return groups | {"overlap": groups["overlap"].select(groups["overlap"].covered.all(axis=1))}
+    return groups | {"overlap": groups["overlap"].overlap()}
 
 
 def train_nbody(work: Path, python: str, effort: float = 1.0) -> Iterator[Network]:
