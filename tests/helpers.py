@@ -101,12 +101,16 @@ def camb_results(point, redshifts, nonlinear=False):
     import camb
 
     h = point["h"]
-    omega_nu = camb.set_params(H0=100 * h, mnu=point["m_nu"]).omnuh2
+    neutrinos = {
+        "mnu": point["m_nu"],
+        "num_massive_neutrinos": int(point.get("num_massive_neutrinos", 1)),
+    }
+    omega_nu = camb.set_params(H0=100 * h, **neutrinos).omnuh2
     settings = camb.set_params(
         H0=100 * h,
         ombh2=point["Omega_b"] * h**2,
         omch2=(point["Omega_m"] - point["Omega_b"]) * h**2 - omega_nu,
-        mnu=point["m_nu"],
+        **neutrinos,
         w=point["w0"],
         wa=point["wa"],
         dark_energy_model="ppf",

@@ -1,15 +1,17 @@
 """Whether a prior stays within the model's range, and reporting the points that do not."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from emulator_core import Cosmology, InputError, OutOfRangeError
+from emulator_core import Cosmology, ExtrapolationWarning, InputError, OutOfRangeError
 from emulator_core._jax.checks import Limit
 from emulator_core._jax.execution import run
 from emulator_core.cosmology.cold import with_cold_matter
+from emulator_core.cosmology.linear import EARLY_MATTER
 
 Values = Mapping[str, Any]
 #: A normal prior counts as ending at this many sigma.
@@ -30,6 +32,29 @@ def corners(axes: Sequence[Sequence[float]]) -> Iterable[Sequence[float]]:
     return zip(*(rng.choice(axis, _MOST_CORNERS) for axis in axes), strict=True)
 
 
+def _converted(
+    inputs: Iterable[Values], convert: Callable[[Values], Values]
+) -> tuple[list[Values], list[str]]:
+    """The corners that ``convert`` takes, and why it refuses the others.
+
+    Priors on w0 and wa are boxes that are meant to end at w0 + wa = 0. The corners beyond are no
+    truncation, unless there are no others.
+    """
+    points, complaints, beyond, count = [], [], [], 0
+    for corner in inputs:
+        count += 1
+        try:
+            with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+                points.append(point := convert(corner))
+            if point.keys() >= {"w0", "wa"}:
+                EARLY_MATTER.enforce(float(point["w0"] + point["wa"]))
+        except OutOfRangeError as error:
+            (beyond if error.quantity == EARLY_MATTER.name else complaints).append(str(error))
+    if beyond and len(beyond) == count:
+        raise InputError(beyond[0])
+    return points, complaints
+
+
 def truncation(
     inputs: Iterable[Values], limits: Iterable[Limit], convert: Callable[[Values], Values] = dict
 ) -> str | None:
@@ -38,12 +63,7 @@ def truncation(
     ``convert`` turns a corner into the quantities that have limits. One that is outside its
     limit and never varies raises.
     """
-    points, complaints = [], []
-    for corner in inputs:
-        try:
-            points.append(convert(corner))
-        except OutOfRangeError as error:
-            complaints.append(str(error))
+    points, complaints = _converted(inputs, convert)
     for limit in limits:
         values = sorted({float(point[limit.name]) for point in points if limit.name in point})
         outside = [

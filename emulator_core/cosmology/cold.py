@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from emulator_core._io.archive import shipped
 from emulator_core._jax.arrays import Array, ArrayLike
-from emulator_core.cosmology.linear import network_inputs
+from emulator_core.cosmology.correction import late_inputs
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.networks.network import Network
 
@@ -21,7 +21,7 @@ def cold_network() -> Network:
 
 def cold_inputs(cosmo: Cosmology) -> dict[str, ArrayLike]:
     """What that network reads."""
-    inputs = network_inputs(cosmo, 0.0)
+    inputs = late_inputs(cosmo, 0.0)
     return {name: x for name, x in inputs.items() if not name.endswith("_z")} | {"n_s": cosmo.n_s}
 
 
@@ -33,6 +33,7 @@ def cold_sigma8(cosmo: Cosmology, network: Network | None = None) -> Array:
     """
     network = network or cold_network()
     nearest = {name: jnp.clip(getattr(cosmo, name), *ends) for name, ends in network.bounds.items()}
+    nearest["wa"] = jnp.minimum(nearest["wa"], -nearest["w0"])
     streaming = network(cold_inputs(replace(cosmo, linear=None, **nearest)))[0]
     return cosmo.sigma8 * jnp.exp(streaming * cosmo.Omega_nu / cosmo.Omega_m)
 

@@ -5,7 +5,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from emulator_core._jax.arrays import ArrayLike
-from emulator_core.cosmology.background import HUBBLE_DISTANCE, NEUTRINO_DENSITY, PHOTON_DENSITY
+from emulator_core.cosmology.background import (
+    HUBBLE_DISTANCE,
+    NEUTRINO_DENSITY,
+    PHOTON_DENSITY,
+    matter_fraction,
+)
 from emulator_core.cosmology.parameters import Cosmology
 
 #: In 1/Mpc.
@@ -15,15 +20,17 @@ PIVOT = 0.05
 def sound_horizon(cosmo: Cosmology) -> jax.Array:
     """The comoving sound horizon at the drag epoch in Mpc/h (their Eq. 6).
 
-    The drag redshift is the fit of Hu & Sugiyama (1996), which is closer to CAMB's.
+    The drag redshift is the fit of Hu & Sugiyama (1996), which is closer to CAMB's. Any dark
+    energy at that time speeds up the expansion as matter does.
     """
-    cold, baryon = cosmo.Omega_cold * cosmo.h**2, cosmo.Omega_b * cosmo.h**2
+    expanding = cosmo.Omega_cold / matter_fraction(-np.log(1700.0), cosmo)
+    cold, baryon = expanding * cosmo.h**2, cosmo.Omega_b * cosmo.h**2
     b1, b2 = 0.313 * cold**-0.419 * (1 + 0.607 * cold**0.674), 0.238 * cold**0.223
     z_drag = 1345 * cold**0.251 / (1 + 0.659 * cold**0.828) * (1 + b1 * baryon**b2)
     loading = 0.75 * baryon / PHOTON_DENSITY
     drag, equality = loading / (1 + z_drag), loading * (PHOTON_DENSITY + NEUTRINO_DENSITY) / cold
     ratio = (jnp.sqrt(1 + drag) + jnp.sqrt(drag + equality)) / (1 + jnp.sqrt(equality))
-    return 2 * HUBBLE_DISTANCE / jnp.sqrt(3 * cosmo.Omega_cold * loading) * jnp.log(ratio)
+    return 2 * HUBBLE_DISTANCE / jnp.sqrt(3 * expanding * loading) * jnp.log(ratio)
 
 
 def ln_smooth_power(ln_k: ArrayLike, cosmo: Cosmology) -> jax.Array:

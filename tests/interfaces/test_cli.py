@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from helpers import COSMO, STRONG, run_python, worst
@@ -10,9 +8,10 @@ from bcm_likelihood.settings.survey import SurveySettings
 from bcm_likelihood.settings.yaml_files import read_yaml
 from emulator_core import DataSet, Systematics, cosmology_from, load_response
 from emulator_core._io.archive import shipped
+from emulator_core.cosmology.correction import shipped_correction
 from emulator_core.networks.network import Network
 from emulator_core.training import camb_runs
-from emulator_core.training.linear_training import LINEAR_RECIPE, fit_linear, linear_errors
+from emulator_core.training.linear_training import fit_linear, linear_errors
 
 
 def test_mock_makes_the_shipped_example(tmp_path, capsys):
@@ -108,10 +107,10 @@ def test_retraining_the_linear_spectrum(tmp_path):
     ]
     assert main(arguments) == 0
     network = Network.load(tmp_path / "linear_power.npz")
-    assert network.provenance["nodes"] == len(list((tmp_path / "training").iterdir())) == 6
+    assert network.provenance["nodes"] == len(list((tmp_path / "training").iterdir())) == 9
 
-    # Six runs cannot span the range, but the recipe must be able to learn them.
+    # So few runs cannot span the range, but the recipe must be able to learn them.
     runs = camb_runs.cached_runs(camb_runs.training_points(6), tmp_path / "training", 1)
-    learned = fit_linear(runs, runs, replace(LINEAR_RECIPE, steps=1500))
-    assert learned.accuracy["worst over k and z"]["100%"] < 0.01
-    assert linear_errors(Network.load(shipped("linear_power.npz")), runs).max() < 0.01
+    learned = fit_linear(runs, effort=0.02)
+    assert linear_errors(learned, runs).max() < 0.01
+    assert linear_errors(shipped_correction(), runs).max() < 0.01

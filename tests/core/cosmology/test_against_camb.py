@@ -1,22 +1,36 @@
+import camb
 import numpy as np
 import pytest
 from helpers import WIDE_PRIOR, camb_results, draw, worst
 
 from emulator_core import Cosmology, LinearTable, MatterSpectra, cosmology_from
-from emulator_core.cosmology.linear import linear_network
+from emulator_core.cosmology import published_priors
+from emulator_core.cosmology.correction import shipped_correction
 
 BOX = {name: ends for name, ends in WIDE_PRIOR.items() if name != "sigma8"}
 Z = np.array([0, 0.17, 0.5, 0.85, 1.2, 1.7, 2.2, 2.9, 3.6, 4.5, 5])
 TYPICAL = {"Omega_m": 0.29, "Omega_b": 0.05, "h": 0.7, "n_s": 0.96, "A_s": 2.3e-9}
 
+PUBLISHED = published_priors.draw(published_priors.PUBLISHED["DES, w0-wa"], 6, seed=7)
+EDGES = [
+    TYPICAL
+    | {"Omega_m": 0.9, "h": 0.91, "m_nu": 0.6, "w0": -1 / 3, "wa": 0, "num_massive_neutrinos": 3},
+    TYPICAL | {"Omega_b": 0.028, "n_s": 0.84, "m_nu": 0.06, "w0": 0, "wa": -3},
+    TYPICAL | {"m_nu": 0.1, "w0": -2, "wa": 1.9},
+]
 
-@pytest.mark.parametrize("point", draw(BOX, 6, seed=7))
+
+@pytest.mark.parametrize("point", [*draw(BOX, 6, seed=7), *PUBLISHED, *EDGES])
 def test_linear_spectrum_distances_and_amplitudes(point):
     point = point | {"A_s": 2.1e-9}
     results, matter = camb_results(point, Z), MatterSpectra(cosmology_from(**point))
     k, z, power = results.get_linear_matter_power_spectrum()
     inside = (k > 1e-3) & (k < 50)
     assert worst(matter.linear_power(k[inside], z[:, None]), power[:, inside]) < 3e-3
+    # CAMB's own steps in k leave its sigma8 up to 0.2% too high at high Omega_m.
+    finer = results.Params.copy()
+    finer.Transfer.k_per_logint, finer.Transfer.kmax = 20, 6
+    results = camb.get_results(finer)
     assert matter.cosmo.sigma8 == pytest.approx(results.get_sigma8_0(), rel=5e-4)
     assert matter.A_s == pytest.approx(2.1e-9, rel=1e-6)
     assert worst(matter.growth(z), results.get_sigma8()[::-1] / results.get_sigma8_0()) < 1e-3
@@ -30,7 +44,15 @@ def test_linear_spectrum_distances_and_amplitudes(point):
 
 
 def test_the_shipped_network_records_its_target():
-    assert linear_network().accuracy["worst over k and z"]["95%"] < 3e-3
+    accuracy = shipped_correction().early.accuracy
+    assert accuracy["worst over k and z, core"]["68%"] < 4.7e-4
+    assert max(errors["95%"] for errors in accuracy.values()) < 2.2e-3
+
+
+def test_without_a_mass_the_number_of_massive_neutrinos_does_not_matter():
+    one, three = (MatterSpectra(cosmology_from(**TYPICAL, num_massive_neutrinos=n)) for n in (1, 3))
+    k = np.geomspace(1e-3, 50, 30)
+    assert worst(one.linear_power(k, 1), three.linear_power(k, 1)) < 1e-12
 
 
 def test_halofit_with_neutrinos_and_evolving_dark_energy():
