@@ -14,6 +14,7 @@ from bcm_likelihood.inference.priors import SIGMAS
 from emulator_core import Baryons, InputError, Systematics
 from emulator_core._io.optional import require
 from emulator_core.baryons.responses.base import Response
+from emulator_core.cosmology.parameters import SPECIES
 
 if TYPE_CHECKING:
     import cobaya.prior
@@ -126,6 +127,9 @@ def read_run(path: Path, **overrides: object) -> Posterior:
     if lensing.settings.prefix:
         raise InputError(f"{path} has one Lensing, so leave out its prefix")
     parameters = _parameters(model.parameterization, model.prior)
+    [gravity] = [x for x in model.theory.values() if isinstance(x, Gravity)]
+    if gravity.settings.num_massive_neutrinos != 1:
+        parameters[SPECIES] = gravity.settings.num_massive_neutrinos
     return Posterior(lensing.likelihood, parameters, baryons=lensing.settings.baryons)
 
 

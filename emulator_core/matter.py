@@ -1,7 +1,7 @@
 """The matter power spectrum and bispectrum, and the background, of one cosmology."""
 
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from operator import mul
 from typing import Any
 
@@ -9,10 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy.typing as npt
 
-from emulator_core._jax.arrays import Array
+from emulator_core._jax.arrays import Array, as_floats
 from emulator_core._jax.checks import Checks, Limit, check_finite
 from emulator_core._jax.execution import run, run_checked, run_pointwise
 from emulator_core.baryons.parameters import Baryons
+from emulator_core.baryons.responses.base import Response
 from emulator_core.baryons.responses.loading import load_response
 from emulator_core.cosmology.background import (
     HUBBLE_DISTANCE,
@@ -21,6 +22,7 @@ from emulator_core.cosmology.background import (
 )
 from emulator_core.cosmology.cold import with_cold_matter
 from emulator_core.cosmology.grids import Z_MAX_DISTANCE
+from emulator_core.cosmology.host import refuse_second_feedback
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.cosmology.universe import Universe, tabulate
 from emulator_core.errors import InputError
@@ -50,6 +52,22 @@ def _jitted(gravity: type[Gravity]) -> tuple[Callable[..., tuple[Array, Checks]]
         return values, checks + check_finite("P" if len(ks) == 1 else "B", values)
 
     return jax.jit(tables), jax.jit(spectrum)
+
+
+@cache
+def _jitted_checks(gravity: type[Gravity], order: int) -> Callable[..., Checks]:
+    return jax.jit(lambda z, universe, own: gravity(universe, z, own).checks(order))
+
+
+@lru_cache(maxsize=8)
+def _checks_of(response: Response) -> Callable[..., Checks]:
+    return jax.jit(lambda z, *point: response.prepare(response.held(z), *point)[1])
+
+
+def extrapolates(response: Response, z: npt.ArrayLike, cosmo: Cosmology, baryons: Baryons) -> Array:
+    """Whether ``response`` is outside its calibrated range at any of the redshifts ``z``."""
+    redshifts = as_floats("z", z).ravel()
+    return run(_checks_of(response), redshifts, cosmo, baryons).extrapolated
 
 
 @jax.jit
@@ -108,8 +126,11 @@ class MatterSpectra:
                 f"baryons=None means gravity only, so the {self.response.name} response would do "
                 "nothing. Pass Baryons; a response without parameters takes any."
             )
+        if baryons is not None:
+            refuse_second_feedback(cosmo)
         self._options = SpectraOptions.of(options)
-        tables, self._spectrum = _jitted(load_gravity(self._options.gravity))
+        self._gravity = load_gravity(self._options.gravity)
+        tables, self._spectrum = _jitted(self._gravity)
         (self._universe, self._tables), _ = run_checked(tables, cosmo)
 
     def factors(self, z: Any, **sides: Any) -> tuple[Array, Array | float]:
@@ -129,6 +150,14 @@ class MatterSpectra:
     ) -> Array:
         """The nonlinear bispectrum in (Mpc/h)^6, with the sides in any order."""
         return mul(*self.factors(z, k1=k1, k2=k2, k3=k3))
+
+    def extrapolated(self, z: npt.ArrayLike, order: int = 2) -> Array:
+        """Whether P (``order`` 2) or B (3) is outside its calibrated range at any of ``z``."""
+        arguments = as_floats("z", z).ravel(), self._universe, self._tables
+        of_gravity = run(_jitted_checks(self._gravity, order), *arguments).extrapolated
+        if self.baryons is None:
+            return of_gravity
+        return of_gravity | extrapolates(self.response, z, self.cosmo, self.baryons)
 
     def linear_power(self, k: npt.ArrayLike, z: npt.ArrayLike) -> Array:
         """The linear power spectrum in (Mpc/h)^3."""

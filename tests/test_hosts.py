@@ -1,7 +1,7 @@
 """What we use of JAX, Cobaya and CosmoSIS without their promise. A failure here is their change."""
 
 import pytest
-from cobaya import Theory, get_model
+from cobaya import Likelihood, Theory, get_model
 from cobaya.install import install
 from cosmosis_runs import runs_fixture, start  # noqa: F401
 
@@ -62,5 +62,28 @@ def test_cosmosis_shows_its_pipeline_and_its_log(runs):
     assert (pipeline.name, pipeline.module_names) == ("cosmology", ["cosmology"])
     assert pipeline.parameters["cosmological_parameters", "h0"] == pytest.approx((0.6, 0.8))
     assert (pipeline.inherited, pipeline.own["spectra"]) == ({"here"}, False)
+    assert set(pipeline.ours) == {"cosmology"}
+    assert run.extra_saves == [("BCM", "EXTRAPOLATED")]
     entries = list(cosmosis_host.log_entries(start(run)))
     assert ("cosmology", "READ-OK", "cosmological_parameters", "h0") in entries
+
+
+def test_cobaya_lets_a_later_component_replace_a_derived_value():
+    class First(Theory):
+        params = {"x": None, "mark": {"derived": True}}  # noqa: RUF012
+
+        def calculate(self, state, want_derived=True, **_):
+            state["derived"], state["y"] = {"mark": 0.0}, 0.0
+
+        def get_y(self):
+            return 0.0
+
+    class Second(Likelihood):
+        def get_requirements(self):
+            return ["y"]
+
+        def calculate(self, state, want_derived=True, **_):
+            state["derived"], state["logp"] = {"mark": 1.0}, 0.0
+
+    model = get_model({"theory": {"a": First}, "likelihood": {"b": Second}, "params": {"x": 1}})
+    assert list(model.loglike({})[1]) == [1.0]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bcm_likelihood.inference.chains import load_chain, parameter_names
+from bcm_likelihood.inference.chains import extrapolated_share, load_chain, parameter_names
 from bcm_likelihood.plots.figures import save_figure
 from bcm_likelihood.plots.vectors import corner
 from bcm_likelihood.settings.commands import Summary
@@ -24,4 +24,9 @@ def main(given: Summary) -> None:
         print(f"{name:<16}{mean:>11.5g}{deviation:>11.2g}{samples[name][best]:>13.5g}")
     quantity = "L" if has_chi2 else "posterior"
     print(f"{samples.numrows} samples; the best has -2 ln {quantity} = {misfit[best]:.2f}")
+    share = extrapolated_share(samples)
+    if share is None:
+        print("The chain does not say which points are outside the model's calibrated range")
+    else:
+        print(f"{100 * share:.3g}% of the posterior is extrapolated, outside the calibrated range")
     save_figure(corner({chain.name: samples}, names), figure)

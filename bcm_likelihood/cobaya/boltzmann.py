@@ -10,22 +10,17 @@ from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
-from cobaya.theory import Provider
+from cobaya.theory import Provider, Theory
 from cobaya.typing import InfoDict
 from scipy.interpolate import CubicSpline
 
 from bcm_likelihood.cobaya import host
 from emulator_core import InputError
 from emulator_core._jax.arrays import Floats
+from emulator_core.cosmology.host import NONLINEAR_MODELS, is_hmcode_feedback
 
 REQUIREMENT = {"sigma8_z": {"z": [0.0]}}
-#: CAMB's and CLASS's names, in lower case, for the parameters of HMcode's own feedback.
-_HMCODE_FEEDBACK = {
-    *("hmcode_logt_agn", "hmcode_a_baryon", "hmcode_eta_baryon"),
-    *("log10t_heat_hmcode", "c_min", "eta_0", "feedback model"),
-}
-#: Their names for the choice of a nonlinear spectrum, and the values that mean ours or none.
-_NONLINEAR_MODEL = {"halofit_version", "non_linear", "non linear", "hmcode_version"}
+#: The choices of a nonlinear spectrum that are taken for no choice.
 _LIKE_OURS = {"takahashi", "halofit", "none", "no", ""}
 #: The products that depend on that choice.
 _NONLINEAR_PRODUCTS = {
@@ -41,6 +36,7 @@ class Contents(NamedTuple):
     Omega_b: float
     Omega_nu: float
     n_s: float
+    massive_neutrinos: float  # how many species
     w: Floats  # of dark energy, at the redshifts that were asked for
 
 
@@ -51,6 +47,7 @@ class Boltzmann:
         code: Its Cobaya component.
         extra: Its ``extra_args``.
         inputs: The code's own name for each of the run's parameters that it takes.
+        feedback: The input that puts baryons in its nonlinear spectrum, if there is one.
     """
 
     def __init__(self, provider: Provider, requests: Iterable[InfoDict]) -> None:
@@ -60,27 +57,42 @@ class Boltzmann:
         stated = provider.model.info()["theory"][self.code.get_name()]
         self.extra: InfoDict = stated.get("extra_args") or {}
         self.inputs = {x: self.code.translate_param(x) for x in host.input_names(self.code)}
-        for name, value in (dict.fromkeys(self.inputs.values(), "") | self.extra).items():
-            name, value = name.lower(), str(value).lower()
-            is_on = name in _HMCODE_FEEDBACK or (name in _NONLINEAR_MODEL and "feedback" in value)
-            if is_on and "dmonly" not in value:
-                raise InputError(
-                    f"{self.code.get_name()} has HMcode's feedback on ({name} {value}), so "
-                    "baryons would be counted twice. Use a gravity-only model such as takahashi."
-                )
+        fixed = provider.model.parameterization.constant_params()
+        self._given = {own: fixed.get(name) for name, own in self.inputs.items()} | self.extra
+        causes = (x for x in self._given.items() if is_hmcode_feedback(*x))
+        self.feedback = next((f"{x}: {'varied' if y is None else y}" for x, y in causes), None)
         for request in requests:
             self.code.must_provide(**deepcopy(dict(request)))
+
+    def refuse_feedback(self, consequence: str = "baryons would be counted twice") -> None:
+        """Raise if the code's nonlinear spectrum has baryons."""
+        if self.feedback:
+            raise InputError(
+                f"{self.code.get_name()} has its own feedback on ({self.feedback}), so "
+                f"{consequence}. Use a gravity-only model such as mead2020."
+            )
+
+    def refuse_other_source(self, ours: type[Theory]) -> None:
+        """Raise if a theory besides the code, and not of the kind ``ours``, offers P(k)."""
+        for theory in self._provider.model.theory.values():
+            offers = theory.get_can_provide_methods().keys() & {"Pk_grid", "Pk_interpolator"}
+            if offers and theory is not self.code and not isinstance(theory, ours):
+                raise InputError(
+                    f"gravity: host takes the nonlinear spectrum of {self.code.get_name()}, and "
+                    f"would pass over that of {theory.get_name()}. Have that theory hand its "
+                    "spectrum to CAMB, through use_non_linear_ratio."
+                )
 
     def refuse_unused_nonlinear_model(self) -> None:
         """Raise if the code's nonlinear spectrum has been chosen, and no likelihood takes it."""
         if _NONLINEAR_PRODUCTS & host.providers(self._provider).keys():
             return
-        for name in _NONLINEAR_MODEL & self.extra.keys():
+        for name in NONLINEAR_MODELS & self.extra.keys():
             if str(self.extra[name]).lower() not in _LIKE_OURS:
                 raise InputError(
                     f"{name}: {self.extra[name]} would have no effect, as Lensing takes only the "
                     f"linear spectrum from {self.code.get_name()}. Its nonlinear spectra are "
-                    "chosen by its own option gravity, and its baryons by Feedback's response."
+                    "chosen by its own option gravity; set that to host to use this one."
                 )
 
     def request_contents(self) -> None:
@@ -103,7 +115,8 @@ class Boltzmann:
             )
             matter = baryons + neutrinos + results.get_Omega("cdm")
             w = results.get_dark_energy_rho_w(1 / (1 + z))[1]
-            return Contents(float(matter), baryons, neutrinos, n_s, w)
+            species = results.Params.num_nu_massive
+            return Contents(float(matter), baryons, neutrinos, n_s, species, w)
         table, derived = self.code.get_CLASS_background(), host.derived_by_class(self.code)
         none = np.zeros_like(table["z"])
         constant, fluid, field = (table.get(f"(.)rho_{x}", none) for x in ("lambda", "fld", "scf"))
@@ -111,4 +124,6 @@ class Boltzmann:
         late = table["z"] < z[-1] + 1
         history = (pressure / (constant + fluid + field))[late]
         w = CubicSpline(table["z"][late][::-1], history[::-1])(z)
-        return Contents(derived["Omega_m"], baryons, neutrinos, derived["n_s"], w)
+        degeneracies = self._given.get("deg_ncdm") or self._given.get("N_ncdm") or 0
+        species = sum(map(float, str(degeneracies).split(",")))
+        return Contents(derived["Omega_m"], baryons, neutrinos, derived["n_s"], species, w)

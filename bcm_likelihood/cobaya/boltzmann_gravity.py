@@ -9,14 +9,18 @@ from cobaya.theory import Provider
 from scipy.interpolate import CubicSpline
 
 from bcm_likelihood.cobaya.boltzmann import REQUIREMENT, Boltzmann
-from bcm_likelihood.cobaya.gravity import GravityBase
+from bcm_likelihood.cobaya.component import Component
+from bcm_likelihood.cobaya.feedback import Feedback
+from bcm_likelihood.cobaya.gravity import ALWAYS_DERIVED, GravityBase
 from bcm_likelihood.inference.priors import Values, limited_quantities
 from bcm_likelihood.settings.cobaya import BoltzmannOptions
 from emulator_core import Cosmology, InputError, LinearTable, OutOfRangeError, cosmology_from
+from emulator_core._jax.arrays import Floats
 from emulator_core._jax.checks import Limit
 from emulator_core.cosmology.grids import Z_MAX
-from emulator_core.cosmology.host import dark_energy_of, refuse_other_expansion
+from emulator_core.cosmology.host import dark_energy_of, refuse_other_expansion, species_of
 from emulator_core.cosmology.parameters import NEUTRINO_MASS_PER_DENSITY
+from emulator_core.cosmology.table import K_LAST_NONLINEAR
 
 _BACKGROUND = ("comoving_radial_distance", "angular_diameter_distance", "Hubble")
 #: CAMB's and CLASS's names, which tell the range of the prior without running either. The model
@@ -47,6 +51,8 @@ def _from_inputs(values: Values) -> dict[str, float]:
     point: dict[str, float] = {
         x: given[x] for x in ("n_s", "w0", "wa", "m_nu", "sigma8", "A_s") if x in given
     }
+    if "m_nu" in given and "," not in str(values.get("deg_ncdm")):
+        given["m_nu"] = point["m_nu"] = given["m_nu"] * float(values.get("deg_ncdm", 1))
     if not given.keys() & {"h", "H0"}:
         return point
     point["h"] = h = given["h"] if "h" in given else given["H0"] / 100
@@ -72,7 +78,7 @@ class BoltzmannGravity(GravityBase[BoltzmannOptions]):
     """Has no parameters of its own: they are the Boltzmann code's."""
 
     _options = BoltzmannOptions
-    _own: ClassVar[Mapping[str, object]] = {"speed": 400}
+    _own: ClassVar[Mapping[str, object]] = {"speed": 400, "params": ALWAYS_DERIVED}
 
     def get_requirements(self) -> Mapping[str, object]:
         """See `Boltzmann`."""
@@ -83,16 +89,17 @@ class BoltzmannGravity(GravityBase[BoltzmannOptions]):
         return ["S8", "sigma8_cold"]
 
     def initialize_with_provider(self, provider: Provider) -> None:
-        """Ask for the linear spectrum as far as the lenses reach."""
+        """Ask for the spectra as far as the lenses reach."""
         super().initialize_with_provider(provider)
         needed = [model.z_max for model in self._models.values()] + [self.settings.z_max or 0]
         self._z = np.expm1(np.linspace(0, np.log1p(max(needed) or Z_MAX), 16))
         self._z[-1] = max(needed) or Z_MAX
-        linear = {"z": self._z, "k_max": self.settings.k_max, "nonlinear": False}
-        request = {"Pk_grid": linear} | {name: {"z": self._z} for name in _BACKGROUND}
+        kinds = [False, True] if self._reads_table else False
+        power = {"z": self._z, "k_max": self.settings.k_max, "nonlinear": kinds}
+        request = {"Pk_grid": power} | {name: {"z": self._z} for name in _BACKGROUND}
         with self.setting_up():
             self._link = Boltzmann(provider, [request])
-            self._link.refuse_unused_nonlinear_model()
+            self._check_nonlinear_spectrum()
         self._link.request_contents()
         self.check_cosmological_prior(self.limits(tabulated=True))
         named = dict.fromkeys([*self._link.inputs.values(), *self._link.extra], 1.0)
@@ -103,6 +110,29 @@ class BoltzmannGravity(GravityBase[BoltzmannOptions]):
                 "rejected, and the first of each kind is logged.",
                 ", ".join(unknown),
             )
+
+    def _check_nonlinear_spectrum(self) -> None:
+        """The code's own baryons serve only for second-order statistics that have no others."""
+        link = self._link
+        if not self._reads_table:
+            link.refuse_feedback()
+            link.refuse_unused_nonlinear_model()
+            return
+        if self.settings.k_max < K_LAST_NONLINEAR:
+            raise InputError(f"gravity: host needs a k_max of {K_LAST_NONLINEAR:g} or more")
+        link.refuse_other_source(Component)
+        if any(isinstance(x, Feedback) for x in self.provider.model.components):
+            link.refuse_feedback()
+        if any(len(row.bins) == 3 for model in self._models.values() for row in model.rows):
+            link.refuse_feedback("P would have baryons and Map3 none")
+
+    def _power(self, h: float, *, nonlinear: bool) -> tuple[Floats, Floats, Floats]:
+        """The code's own k, z and P[z, k] in h-units, whatever `Feedback` hands to others."""
+        k, z, power = self._link.code.get_Pk_grid(nonlinear=nonlinear)
+        # CLASS returns redshifts of its own, and in descending order.
+        order = np.argsort(z)
+        ln_power = CubicSpline(np.log1p(z[order]), np.log(power[order]))(np.log1p(self._z))
+        return k / h, self._z, np.exp(ln_power) * h**3
 
     def check_cosmological_prior(self, limits: tuple[Limit, ...]) -> None:
         """`check_prior`, as far as it can be told from the Boltzmann code's inputs."""
@@ -122,10 +152,12 @@ class BoltzmannGravity(GravityBase[BoltzmannOptions]):
         if abs(angular[-1] * (1 + self._z[-1]) / chi[-1] - 1) > 1e-5:
             raise InputError("The Boltzmann code's universe is curved, and ours must be flat")
         h = float(hubble[0]) / 100
-        k, z, power = code.get_Pk_grid(nonlinear=False)
-        # CLASS returns redshifts of its own, and in descending order.
-        order = np.argsort(z)
-        power = np.exp(CubicSpline(np.log1p(z[order]), np.log(power[order]))(np.log1p(self._z)))
+        table = LinearTable(
+            *self._power(h, nonlinear=False),
+            chi=chi * h,
+            nonlinear=self._power(h, nonlinear=True) if self._reads_table else None,
+            has_baryons=self._link.feedback is not None,
+        )
         w0, wa = dark_energy_of(self._z, contents.w)
         cosmo = Cosmology(
             Omega_m=contents.Omega_m,
@@ -135,7 +167,8 @@ class BoltzmannGravity(GravityBase[BoltzmannOptions]):
             m_nu=contents.Omega_nu * h**2 * NEUTRINO_MASS_PER_DENSITY,
             w0=w0,
             wa=wa,
-            linear=LinearTable(k / h, self._z, power * h**3, chi=chi * h),
+            linear=table,
+            num_massive_neutrinos=species_of(contents.massive_neutrinos),
         )
         refuse_other_expansion(cosmo, self._z, hubble / hubble[0])
         return cosmo

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterable
+from typing import cast
 
 import numpy as np
 from cobaya.log import LoggedError
 from cobaya.theory import Theory
 
 from bcm_likelihood.cobaya.options import HasSettings, Options
+from bcm_likelihood.inference.extrapolation import EXTRAPOLATED, Extrapolations
 from bcm_likelihood.inference.priors import (
     SIGMAS,
     Rejections,
@@ -29,6 +31,16 @@ class Component(HasSettings[Options], Theory):
         share_cores()
         self.read_settings()
         self._rejections = Rejections(lambda text: self.log.warning("%s", text))
+        self._extrapolations = Extrapolations(lambda text: self.log.warning("%s", text))
+
+    def mark(self, state: dict[str, object], extrapolated: object) -> None:
+        """Set the derived parameter ``extrapolated`` to 1, if the point is.
+
+        It belongs to the gravity component, which comes first and writes 0. Cobaya lets those
+        that come later replace that.
+        """
+        if extrapolated and state["derived"] is not None:
+            cast(dict[str, float], state["derived"])[EXTRAPOLATED] = 1.0
 
     def compute(self, state: dict[str, object], want_derived: bool, values: Values) -> None:
         """Fill ``state`` for the parameters ``values``."""
@@ -39,7 +51,8 @@ class Component(HasSettings[Options], Theory):
     ) -> bool:
         """Run `compute`. Left alone, Cobaya would score any exception as -inf."""
         try:
-            self.compute(state, want_derived, values)
+            with self._extrapolations.watching():
+                self.compute(state, want_derived, values)
         except OutOfRangeError as error:
             self._rejections.add(error)
             return False
@@ -77,8 +90,9 @@ class Component(HasSettings[Options], Theory):
 
         ``convert`` turns the input parameters ``names`` into the quantities that have limits.
         """
+        hard = [limit for limit in limits if not limit.soft]
         with self.setting_up():
-            complaint = truncation(self.prior_corners(names), limits, convert)
+            complaint = truncation(self.prior_corners(names), hard, convert)
         if complaint:
             self.refuse_truncation(complaint)
 

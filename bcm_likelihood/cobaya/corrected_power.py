@@ -25,6 +25,8 @@ class CorrectedPower:
         self._response, self._hold = response, hold
         self.requests: list[InfoDict] = []
         self._corrected: set[tuple[str, ...]] = set()
+        #: Those at which a corrected spectrum was asked for.
+        self.redshifts: list[float] = []
 
     def request(self, product: str, options: InfoDict) -> None:
         """Take note of one request, in Cobaya's units."""
@@ -37,13 +39,16 @@ class CorrectedPower:
             if not set(pair) <= _MATTER:
                 raise InputError(f"Baryons cannot be applied to the nonlinear spectrum of {pair}")
             self._corrected.add(tuple(sorted(pair)))
+        self.redshifts += np.ravel(options["z"]).tolist()
         last, limit = np.max(options["z"]), self._response.redshifts
         if last > limit.high and not self._hold:
             raise InputError(f"P(k) is asked for where {limit.complaint(last)}; see beyond_range")
 
     def connect(self, provider: Provider) -> None:
         """Pass the requests on."""
-        self._code = Boltzmann(provider, self.requests).code
+        link = Boltzmann(provider, self.requests)
+        link.refuse_feedback()
+        self._code = link.code
 
     def gravity_only(
         self, var_pair: tuple[str, ...], nonlinear: bool

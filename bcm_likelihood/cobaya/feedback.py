@@ -29,7 +29,8 @@ from emulator_core.baryons.responses.bacco import has_bacco
 from emulator_core.lensing.base import Model
 from emulator_core.lensing.prediction import Prediction
 from emulator_core.lensing.vector_emulator import lensing_model
-from emulator_core.options import ResponseOptions
+from emulator_core.matter import extrapolates
+from emulator_core.options import GravityOptions, ResponseOptions
 from emulator_core.parameters import Parameter
 from emulator_core.training.fetching import fetch_bacco
 from measurement.ranks import share_cores
@@ -94,13 +95,14 @@ class Feedback(Component[FeedbackOptions]):
         """Load the response."""
         super().initialize()
         self._models: dict[str, Model] = {}
+        self._gives_spectra = False
         with self.setting_up():
             self.source = load_response(self.settings.response)
             self._power = CorrectedPower(self.source, hold=self.settings.hold)
 
     def get_requirements(self) -> dict[str, object]:
         """The cosmology."""
-        return {EITHER: None, "cosmology": None}
+        return {EITHER: None, "cosmology": None, "gravity_option": None}
 
     def must_provide(self, **requirements: InfoDict) -> InfoDict:
         """Build a model for each of ``lensing_statistics: {name: arguments of LensingModel}``."""
@@ -114,9 +116,13 @@ class Feedback(Component[FeedbackOptions]):
                 model.require_response()
             for product in requirements.keys() & set(PRODUCTS):
                 self._power.request(product, requirements[product])
+            needs: InfoDict = {"gravity_stage": models} if models else {}
+            if options := requirements.get("matter_spectra"):
+                gravity = GravityOptions.of(options, "matter_spectra").gravity
+                needs["gravity_option"] = {f"matter_spectra ({gravity})": gravity}
         self._models |= models
-        stages = {"gravity_stage": models} if models else {}
-        return stages | (REQUIREMENT if self._power.requests else {})
+        self._gives_spectra |= "matter_spectra" in requirements
+        return needs | (REQUIREMENT if self._power.requests else {})
 
     def initialize_with_provider(self, provider: Provider) -> None:
         """Check the priors against the response's range."""
@@ -138,15 +144,22 @@ class Feedback(Component[FeedbackOptions]):
     def compute(self, state: dict[str, object], want_derived: bool, values: Values) -> None:
         """Evaluate each model's second stage."""
         state["baryons"] = baryons = Baryons(values)
+        cosmo = self.provider.get_cosmology()
         if not self._models:
             # A point must be rejected here, before another likelihood meets the error.
-            self.source.check(self.source.redshifts.low, self.provider.get_cosmology(), baryons)
-        state["grids"] = self._power.grids(self.provider.get_cosmology(), baryons)
-        state["stages"] = {
+            self.source.check(self.source.redshifts.low, cosmo, baryons)
+        state["grids"] = self._power.grids(cosmo, baryons)
+        stages = {
             name: model.correct(self.provider.get_gravity_stage(name), baryons)
             for name, model in self._models.items()
             if isinstance(model, LensingModel)
         }
+        state["stages"] = stages
+        self.mark(state, any(stage.extrapolated for stage in stages.values()))
+        if want_derived and self._power.redshifts:
+            self.mark(state, extrapolates(self.source, self._power.redshifts, cosmo, baryons))
+        if want_derived and self._gives_spectra:
+            self.mark(state, self._spectra(baryons).extrapolated(self.source.redshifts.low, 3))
 
     def get_lensing_model(self, name: str) -> Model:
         """The model that was requested as ``name``; its ``rows`` say what each value is."""
@@ -163,14 +176,12 @@ class Feedback(Component[FeedbackOptions]):
 
     def get_matter_spectra(self) -> MatterSpectra:
         """P and B of the current point, in h-units; its ``response`` gives S and R."""
-        cosmo, baryons = self.provider.get_cosmology(), self.current_state["baryons"]
-        gravity = {model.options.gravity for model in self._models.values()}
-        if len(gravity) > 1:
-            raise LoggedError(self.log, "matter_spectra is ambiguous between %s", sorted(gravity))
+        return self._spectra(self.current_state["baryons"])
+
+    def _spectra(self, baryons: Baryons) -> MatterSpectra:
         options = self.settings.part(ResponseOptions) | {"response": self.source}
-        return MatterSpectra(
-            cosmo, baryons, **options | ({"gravity": gravity.pop()} if gravity else {})
-        )
+        gravity = self.provider.get_gravity_option()
+        return MatterSpectra(self.provider.get_cosmology(), baryons, gravity=gravity, **options)
 
     def get_Pk_grid(
         self, var_pair: tuple[str, ...] = TOTAL, nonlinear: bool = True

@@ -128,4 +128,5 @@ class Lensing(Component[LensingOptions], CobayaLikelihood):
         else:
             stage = model.correct(self.provider.get_gravity_stage(name), None)
             prediction = model.project(stage, systematics)
+        self.mark(state, prediction.extrapolated)
         state["logp"] = float(self.likelihood.score(prediction))

@@ -13,6 +13,7 @@ from emulator_core import Cosmology, InputError
 
 #: The keys whose values we take from the block even beside a Boltzmann module.
 _OURS_TOO = ("h0", "omega_m", "omega_b", "n_s", "mnu", "w", "wa")
+_NEVER_VARIED = (*cosmological.ASSUMED, *cosmological.SPECIES_KEYS)
 #: Keys that change nothing as long as they are fixed, and that usual values files have.
 _HARMLESS = (*cosmological.UNRELATED, *nuisance.TATT_TERMS, *nuisance.TATT_MODIFIERS)
 #: How surveys name their own sections of systematics, by the option that points us to them.
@@ -70,7 +71,7 @@ def refuse_unused(
             continue
         users, is_fixed = _users(history, section, key), not pipeline.is_varied(section, key)
         beside_boltzmann = section == COSMOLOGY and is_theirs
-        only_checked = section == COSMOLOGY and key in cosmological.ASSUMED and not is_fixed
+        only_checked = section == COSMOLOGY and key in _NEVER_VARIED and not is_fixed
         if only_checked or (beside_boltzmann and key not in _OURS_TOO):
             users = [name for name in users if name not in ours]
         if users or (is_fixed and beside_boltzmann and cosmological.describes(key, value, cosmo)):
@@ -114,7 +115,8 @@ def refuse_unused_nonlinear_power(history: History, pipeline: Pipeline) -> None:
         return
     advice = (
         f"no module reads {NONLINEAR}. The lensing module takes only the linear spectrum; its "
-        "options gravity and response choose the nonlinear spectra and the baryons."
+        "options gravity and response choose the nonlinear spectra and the baryons. To use this "
+        "spectrum, set gravity = host."
     )
     for option, like_ours in _NONLINEAR_OPTIONS.items():
         model = pipeline.option(writers[0], option)

@@ -2,17 +2,16 @@
 
 from typing import TYPE_CHECKING
 
-from bcm_likelihood.cosmosis.blocks import Section
 from bcm_likelihood.cosmosis.history import History
 from bcm_likelihood.cosmosis.module import Physics, entry_points
+from bcm_likelihood.cosmosis.nonlinear import ORIGINAL_KEY, RESPONSE_KEY, foreign_feedback
 from bcm_likelihood.cosmosis.nuisance import read_baryons
 from bcm_likelihood.settings.cosmosis import BaryonsModule
 from emulator_core import InputError, load_response
+from emulator_core.matter import extrapolates
 
 if TYPE_CHECKING:
     from bcm_likelihood.cosmosis.blocks import DataBlock
-
-_HMCODE_FEEDBACK = {"logt_agn", "a", "eta"}
 
 
 class BaryonCorrection(Physics):
@@ -32,28 +31,22 @@ class BaryonCorrection(Physics):
     def _refuse_a_second_correction(self, block: "DataBlock", source: str) -> None:
         if not block.has_section(source):
             raise InputError(f"No earlier module has written {source}")
-        if block.has_value(source, "baryon_response"):
-            raise InputError(
-                f"{source} already has the {block[source, 'baryon_response']} response"
-            )
-        if _HMCODE_FEEDBACK & set(Section(block, "halo_model_parameters")):
-            raise InputError(
-                "[halo_model_parameters] gives HMcode feedback; baryons would count twice"
-            )
-        others = History(block).correctors(source)
-        if others and not self._options.input_is_gravity_only:
-            raise InputError(
-                f"The module {others[0]} has overwritten {source}, as baryon modules do. "
-                "If it is still gravity only, set input_is_gravity_only = T."
-            )
+        if block.has_value(source, RESPONSE_KEY):
+            raise InputError(f"{source} already has the {block[source, RESPONSE_KEY]} response")
+        trusted = self._options.input_is_gravity_only
+        history = History(block)
+        if cause := foreign_feedback(
+            history, self.pipeline, source, self._response, trusted=trusted
+        ):
+            raise InputError(f"{cause}; baryons would count twice")
         self._vetted = True
 
     def review(self, history: History) -> None:
         """Refuse a second correction by a later module."""
-        names, target = self.pipeline.module_names, self._options.output_section
-        later = names[names.index(self.pipeline.name) + 1 :] if names else []
+        super().review(history)
+        target = self._options.output_section
         for other in history.correctors(target):
-            if other in later:
+            if other in self.pipeline.later_names:
                 raise InputError(
                     f"The module {other} overwrites {target} after [{self.pipeline.name}], as "
                     "baryon modules do. If it adds no baryons, put it first and set "
@@ -73,14 +66,17 @@ class BaryonCorrection(Physics):
             )
         point = self.read_cosmology(block), read_baryons(block, response)
         ratio = response.power(k, response.held(z)[:, None], *point)
+        self.mark(block, extrapolates(response, z, *point))
+        original = f"{given.input_section}_gravity_only"
         for name, key, values in [
-            (f"{given.input_section}_gravity_only", "p_k", power),
+            (original, "p_k", power),
             (given.suppression_section, "s_k", ratio),
             (given.output_section, "p_k", power * ratio),
         ]:
             write = block.replace_grid if block.has_value(name, key) else block.put_grid
             write(name, "z", z, "k_h", k, key, values)
-        block[given.output_section, "baryon_response"] = response.name
+        block[given.output_section, RESPONSE_KEY] = response.name
+        block[given.output_section, ORIGINAL_KEY] = original
 
 
 setup, execute = entry_points(BaryonCorrection)

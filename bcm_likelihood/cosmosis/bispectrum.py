@@ -35,6 +35,7 @@ class Bispectrum(Physics):
                 raise InputError(f"{response.redshifts.complaint(self._z[-1])}; see beyond_range")
         self._spectra = given.part(SpectraOptions) | ({"response": response} if response else {})
         self.depend_on(given, response, load_gravity(given.gravity).limits)
+        self.take_host(given, with_bispectrum=True)
         model = f"B of {given.gravity}" + (f" times R of {response.name}" if response else "")
         self.say(f"{self._section} is {model}, on {self._sides.shape[1]} triangles")
 
@@ -45,6 +46,7 @@ class Bispectrum(Physics):
         baryons = None if response is None else read_baryons(block, response)
         matter = MatterSpectra(cosmo, baryons, **self._spectra)
         gravity, factor = matter.factors(self._z[:, None], k1=k1, k2=k2, k3=k3)
+        self.mark(block, matter.extrapolated(self._z, 3))
         ratio = factor * np.ones_like(gravity)
         if response is not None:
             block[self._section, "baryon_response"] = response.name

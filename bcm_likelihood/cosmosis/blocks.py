@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from cosmosis.datablock import DataBlock
 
 COSMOLOGY, BARYONS = "cosmological_parameters", "baryon_parameters"
+HALO_MODEL = "halo_model_parameters"
 LINEAR, NONLINEAR = "matter_power_lin", "matter_power_nl"
 
 Numbers = Mapping[str, float]

@@ -6,7 +6,7 @@ from math import exp, inf, isclose
 from bcm_likelihood.cosmosis.blocks import COSMOLOGY, Numbers, agreed
 from emulator_core import Cosmology, InputError, cosmology_from
 from emulator_core.cosmology.amplitude import AMPLITUDES
-from emulator_core.cosmology.parameters import NEUTRINO_MASS_PER_DENSITY
+from emulator_core.cosmology.parameters import NEUTRINO_MASS_PER_DENSITY, SPECIES
 
 
 def _same(value: float, h: float) -> float:
@@ -50,7 +50,6 @@ SPELLINGS: dict[str, dict[str, Callable[[float, float], float]]] = {
 ASSUMED = {
     "omega_k": (0.0, 1e-6),
     "nnu": (3.044, 0.01),
-    "num_massive_neutrinos": (1.0, 0.0),
     "tcmb": (2.7255, 1e-3),
     "yhe": (0.245, 0.006),
     "cs2_de": (1.0, 0.0),
@@ -59,7 +58,9 @@ ASSUMED = {
 }
 #: The CMB's own parameters, which lensing does not depend on and usual values files have.
 UNRELATED = ("tau", "r", "r_t", "nt", "n_t", "ntrun", "a_lens")
-KEYS = (*(key for keys in SPELLINGS.values() for key in keys), *ASSUMED)
+#: The number of massive neutrino species. The library's camb reads only the first.
+SPECIES_KEYS = (SPECIES, "massive_nu", "n_ncdm")
+KEYS = (*(key for keys in SPELLINGS.values() for key in keys), *ASSUMED, *SPECIES_KEYS)
 
 _REQUIRED = ("h", "Omega_m", "Omega_b", "n_s")
 #: How well redundant keys must agree. Users round them, and codes differ in m_nu / omnuh2.
@@ -151,14 +152,18 @@ def embedded_parameters(values: Numbers) -> dict[str, float]:
     require_flat(values)
     known = parameters(values)
     for key, (usual, _) in ASSUMED.items():
-        if key not in values or is_assumed(key, values[key]):
-            continue
-        if key != "num_massive_neutrinos" or known.get("m_nu"):
+        if key in values and not is_assumed(key, values[key]):
             raise InputError(
                 f"[{COSMOLOGY}] has {key} = {values[key]:g}, but the embedded linear spectrum has "
                 f"{key} = {usual:g}. Fix it at that, or put a Boltzmann module such as camb first."
             )
-    return known
+    count = agreed(COSMOLOGY, SPECIES, {x: values[x] for x in SPECIES_KEYS if x in values}, 0)
+    if count not in (None, 1, 3) and known.get("m_nu"):
+        raise InputError(
+            f"[{COSMOLOGY}] has {SPECIES} = {count:g}, but the embedded linear spectrum has 1 or "
+            "3. Fix it at one of those, or put a Boltzmann module such as camb first."
+        )
+    return known | ({SPECIES: 3} if count == 3 else {})
 
 
 def embedded_cosmology(known: Numbers) -> Cosmology:
@@ -177,6 +182,8 @@ def describes(key: str, value: float, cosmo: Cosmology) -> bool:
     """Whether ``key`` = ``value`` is true of ``cosmo``."""
     if key in ASSUMED:
         return is_assumed(key, value)
+    if key in SPECIES_KEYS:
+        return value == cosmo.num_massive_neutrinos or float(cosmo.m_nu) == 0
     actual = cosmo.numbers() | {
         "S8": cosmo.S8,
         "Omega_c": cosmo.Omega_cold - cosmo.Omega_b,

@@ -30,14 +30,28 @@ _USUAL_KEYS = {
 class EmbeddedCosmology(Physics):
     """Writes the usual cosmological keys and, with ``spectra``, distances, growth and P(k)."""
 
+    writes_power = True
+
     def __init__(self, options: "DataBlock") -> None:
         super().__init__(options)
         given = self.read_options(CosmologyModule)
         self._spectra = given.spectra
         self._gravity = given.gravity
+        if load_gravity(given.gravity).reads_table:
+            raise InputError(f"[{self.pipeline.name}] writes P(k), so its gravity cannot be host")
         self._z = np.linspace(0, given.zmax, given.nz)
         self._k = np.geomspace(given.kmin, given.kmax, given.nk)
         self.depend_on(given, None, load_gravity(given.gravity).limits if given.spectra else ())
+
+    def with_gravity(self, given: dict[str, object]) -> dict[str, object]:
+        """A choice that was made for the whole run is passed over where it does not apply."""
+        inherited = "gravity" in given and "gravity" in self.pipeline.inherited
+        if inherited and (
+            given.get("spectra") is False
+            or load_gravity(self.stated_gravity()[self.pipeline.name]).reads_table
+        ):
+            given = {name: value for name, value in given.items() if name != "gravity"}
+        return given if given.get("spectra") is False else super().with_gravity(given)
 
     def run(self, block: "DataBlock") -> None:
         """Fill the standard library's sections."""
@@ -48,13 +62,18 @@ class EmbeddedCosmology(Physics):
         for key, name in _USUAL_KEYS.items():
             if not block.has_value(blocks.COSMOLOGY, key):
                 block[blocks.COSMOLOGY, key] = float(getattr(cosmo, name))
+        for key, count in cosmo.choices().items():
+            if not block.has_value(blocks.COSMOLOGY, key):
+                block[blocks.COSMOLOGY, key] = count
         if not self._spectra:
+            self.mark(block, False)
             return
         matter = MatterSpectra(cosmo, gravity=self._gravity)
         z, k = self._z, self._k
         block[blocks.COSMOLOGY, "a_s"] = float(matter.A_s)
         for name, power in [(blocks.LINEAR, matter.linear_power), (blocks.NONLINEAR, matter.power)]:
             block.put_grid(name, "z", z, "k_h", k, "p_k", np.array([power(k, x) for x in z]))
+        self.mark(block, matter.extrapolated(z))
         block[SIGNATURE] = signature(block, k[0], k[-1])
         chi, rate = matter.comoving_distance(z) / cosmo.h, matter.hubble_rate(z) * cosmo.h
         growth, f = matter.growth(z), matter.growth_rate(z)

@@ -1,6 +1,7 @@
 """All that we use of CosmoSIS and that it does not promise. This is why its version is bounded.
 
-That is a block's log, three sections of the options, the pipeline being set up, and ``--smp``.
+That is a block's log, three sections of the options, ``--smp``, and the pipeline being set up,
+which reads ``extra_output`` only after its modules' set-up.
 """
 
 import sys
@@ -55,6 +56,8 @@ class Pipeline:
         own: The options there, with those of [DEFAULT].
         inherited: The names of the latter.
         parameters: The lowest and highest value of each [section, key] of the values file.
+        later_names: Those of the modules after this one.
+        ours: The names of the modules that are this package's.
     """
 
     def __init__(self, options: "DataBlock") -> None:
@@ -75,6 +78,31 @@ class Pipeline:
         place = next((i for i in places if modules and not hasattr(modules[i], "data")), places[0])
         self._earlier, self._later = modules[:place], modules[place + 1 :]
         self.module_names: list[str] = [module.name for module in modules]
+        self.later_names: list[str] = [module.name for module in self._later]
+        self.ours: list[str] = [self.name] + [
+            module.name
+            for module in modules
+            if str(getattr(module.setup_function, "__module__", "")).startswith(f"{__package__}.")
+        ]
+        self._run = run
+
+    def save(self, section: str, key: str) -> None:
+        """Add a column to the chain, as ``extra_output`` does. That is read after the set-up."""
+        # The Fisher sampler has no such columns, and would complain.
+        if self._run is None or self.option("runtime", "sampler") == "fisher":
+            return
+        ini, name = self._run.options, f"{section}/{key}"
+        stated = ini.get("pipeline", "extra_output", fallback="")
+        if name not in stated.lower().split():
+            if not ini.has_section("pipeline"):
+                ini.add_section("pipeline")
+            ini.set("pipeline", "extra_output", f"{stated} {name}".strip())
+
+    def options(self, section: str) -> dict[str, object]:
+        """All options of another module."""
+        return {
+            name.lower(): self._options[section, name] for _, name in self._options.keys(section)
+        }
 
     def option(self, section: str, name: str) -> str | None:
         """A word anywhere in the ini file, such as another module's option, if it is set."""

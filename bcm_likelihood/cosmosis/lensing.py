@@ -1,7 +1,7 @@
 """The lensing statistics of a data set.
 
-They come from our own model of gravity on the linear spectrum. ``matter_power_nl`` is never
-read, so a baryon correction made to it cannot count twice.
+They come from our own model of gravity on the linear spectrum. Only ``gravity = host`` reads
+``matter_power_nl``; `nonlinear` then sees to it that baryons count once.
 """
 
 from typing import TYPE_CHECKING
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bcm_likelihood.cosmosis import audit
-from bcm_likelihood.cosmosis.blocks import BARYONS, LINEAR, Section
+from bcm_likelihood.cosmosis.blocks import BARYONS, HALO_MODEL, LINEAR, NONLINEAR, Section
 from bcm_likelihood.cosmosis.history import History
 from bcm_likelihood.cosmosis.module import Module, Physics, entry_points
 from bcm_likelihood.cosmosis.nuisance import read_baryons
@@ -48,8 +48,9 @@ class Lensing(Physics):
         if given.baryons:
             self.model.require_response()
         self.depend_on(given, self.model.response if given.baryons else None, self.model.limits)
+        self.take_host(given, with_bispectrum=any(len(row.bins) == 3 for row in data.rows))
         self._survey = SurveyReader(given, self.pipeline, data.sources.n_bins)
-        self.sections = {BARYONS: (), **self.sections, **self._survey.sections}
+        self.sections = {BARYONS: (), HALO_MODEL: (), **self.sections, **self._survey.sections}
         self._outputs = [
             StatisticSection(data, name, given.save_name or "", by_edges=given.bin_avg)
             for name in (data.statistics if given.sections else ())
@@ -82,7 +83,8 @@ class Lensing(Physics):
             return model.predict(cosmo, baryons, systematics)
         if self._gravity is None or self._gravity.cosmo is not cosmo:
             if cosmo.linear is not None and cosmo.linear.z_max < model.z_max:
-                raise InputError(f"{LINEAR} must reach z = {model.z_max:.2f}; raise zmax")
+                names = f"{LINEAR} and {NONLINEAR}" if self._host else LINEAR
+                raise InputError(f"{names} must reach z = {model.z_max:.2f}; raise zmax")
             self._gravity = model.gravity(cosmo)
             self._corrected = None
         if self._corrected is None or self._corrected[0] != baryons:
@@ -96,12 +98,16 @@ class Lensing(Physics):
         if not self._looked:
             spectrum = "embedded" if cosmo.linear is None else f"from {LINEAR}"
             feedback = self.model.response.name if self.options.baryons else "none"
+            if self._host:
+                spectrum += f", nonlinear from {self._host.section}"
+                feedback = "that spectrum's own" if self._host.has_baryons else feedback
             self.say(f"Linear spectrum {spectrum}; baryons: {feedback}", self._survey.look(block))
             self._survey.check_ranges(self.model.limits)
             self._looked = True
         prediction = self._predict(cosmo, baryons, block)
         section, vector = f"{self.options.name}_lensing", np.array(prediction.vector)
         block[section, "vector"] = vector
+        self.mark(block, prediction.extrapolated)
         block[section, "baryon_response"] = prediction.response or "none"
         if self._outputs:
             if self._calibrated_later is None:
@@ -134,6 +140,7 @@ class Lensing(Physics):
 
     def review(self, history: History) -> None:
         """Refuse systematics and models that seem to reach the lensing and do not."""
+        super().review(history)
         mine = self._survey.applied(history.block).items()
         for other in self._others():
             shared = mine & other._survey.applied(history.block).items()

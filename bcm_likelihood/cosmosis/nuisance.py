@@ -1,11 +1,11 @@
 """The baryons and a survey's systematics, in the standard library's names."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bcm_likelihood.cosmosis.blocks import BARYONS, Numbers, Section, spelled
+from bcm_likelihood.cosmosis.blocks import BARYONS, HALO_MODEL, Numbers, Section, spelled
 from emulator_core import Baryons, InputError
 from emulator_core._jax.arrays import Floats
 from emulator_core.baryons.responses.base import Response
@@ -28,23 +28,39 @@ def numbered(parameter: Parameter, n_bins: int) -> list[str]:
     return [f"{prefix.lower()}{number}" for number in range(n_bins + 1)]
 
 
+#: The parameters that the standard library keeps in `HALO_MODEL`, with their keys there.
+_IN_HALO_MODEL: dict[str, tuple[str, ...]] = {"log_T_agn": ("logt_agn", "log_t_agn")}
 NLA = spellings(Alignments.parameters)
 #: The terms of TATT beyond NLA, which must be 0, and what only modifies those terms.
 TATT_TERMS, TATT_MODIFIERS = ("a2", "bias_ta", "adel"), ("alpha2", "bias_tt", "alphadel")
 
 
-def baryon_parameters(values: Numbers, response: Response) -> dict[str, float]:
-    """Those of the response's parameters that ``values`` has."""
-    return spelled(BARYONS, values, spellings(response.parameters))
+def baryon_keys(response: Response) -> dict[str, list[str]]:
+    """The keys of the response's parameters, by section."""
+    own = spellings(response.parameters)
+    found = {BARYONS: [key for keys in own.values() for key in keys]}
+    theirs = [key for name in own.keys() & _IN_HALO_MODEL.keys() for key in _IN_HALO_MODEL[name]]
+    return found | ({HALO_MODEL: theirs} if theirs else {})
+
+
+def baryon_parameters(sections: Mapping[str, Numbers], response: Response) -> dict[str, float]:
+    """Those of the response's parameters that the sections of `baryon_keys` have."""
+    given = spelled(BARYONS, sections[BARYONS], spellings(response.parameters))
+    for name, value in spelled(HALO_MODEL, sections.get(HALO_MODEL, {}), _IN_HALO_MODEL).items():
+        if name in given:
+            raise InputError(f"Both [{BARYONS}] and [{HALO_MODEL}] give {name}; remove one")
+        given[name] = value
+    return given
 
 
 def read_baryons(block: "DataBlock", response: Response) -> Baryons:
-    """The parameters of ``baryon_parameters``."""
-    given = baryon_parameters(Section(block, BARYONS), response)
+    """The parameters of ``baryon_parameters``, and HMcode's of ``halo_model_parameters``."""
+    given = baryon_parameters({x: Section(block, x) for x in baryon_keys(response)}, response)
     for name in response.baryon_names:
         if name not in given:
-            keys = " or ".join(spellings(response.parameters)[name])
-            raise InputError(f"[{BARYONS}] must set {keys} for the {response.name} response")
+            section = HALO_MODEL if name in _IN_HALO_MODEL else BARYONS
+            keys = " or ".join((spellings(response.parameters) | _IN_HALO_MODEL)[name])
+            raise InputError(f"[{section}] must set {keys} for the {response.name} response")
     return Baryons(given)
 
 

@@ -1,9 +1,10 @@
 """Whether the ranges of the values file stay within the model's."""
 
 from collections.abc import Iterator
+from itertools import product
 
 from bcm_likelihood.cosmosis import cosmological, nuisance
-from bcm_likelihood.cosmosis.blocks import BARYONS, COSMOLOGY, Numbers
+from bcm_likelihood.cosmosis.blocks import COSMOLOGY, Numbers
 from bcm_likelihood.cosmosis.host import Pipeline
 from bcm_likelihood.inference.priors import (
     Values,
@@ -76,10 +77,13 @@ def check_ranges(
     if tabulated and is_rescaled and not pipeline.is_varied(COSMOLOGY, "a_s"):
         cosmology.pop("a_s", None)  # It is only where the Boltzmann module starts from.
     limits += parameter_limits(tabulated=tabulated) + (response.limits if response else ())
+    limits = tuple(limit for limit in limits if not limit.soft)
     complaint = truncation(_corners(cosmology), limits, _tabulated if tabulated else _embedded)
     if response is not None:
-        feedback = {key: ends for (name, key), ends in given if name == BARYONS}
-        points = (nuisance.baryon_parameters(x, response) for x in _corners(feedback))
+        names = list(nuisance.baryon_keys(response))
+        boxes = [_corners({key: ends for (x, key), ends in given if x == name}) for name in names]
+        sections = (dict(zip(names, corner, strict=True)) for corner in product(*boxes))
+        points = (nuisance.baryon_parameters(x, response) for x in sections)
         complaint = complaint or truncation(points, limits)
     refuse_truncation(pipeline, complaint, accepted=accepted)
 

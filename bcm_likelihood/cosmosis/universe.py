@@ -1,6 +1,7 @@
 """The cosmology of a data block: a Boltzmann module's results, or else the embedded spectrum."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import cache
 from math import isclose
 from typing import TYPE_CHECKING
 
@@ -13,13 +14,15 @@ from scipy.optimize import least_squares
 from bcm_likelihood.cosmosis import cosmological
 from bcm_likelihood.cosmosis.blocks import COSMOLOGY, LINEAR, Numbers, Section
 from bcm_likelihood.cosmosis.cosmological import SPELLINGS
+from bcm_likelihood.cosmosis.nonlinear import HostPower
 from emulator_core import Cosmology, InputError, LinearTable
 from emulator_core._jax.arrays import Array, Floats
 from emulator_core._jax.execution import run
 from emulator_core.cosmology.amplitude import AMPLITUDES
 from emulator_core.cosmology.background import expansion_rate
 from emulator_core.cosmology.grids import Z_MAX
-from emulator_core.cosmology.parameters import NEUTRINO_MASS_PER_DENSITY
+from emulator_core.cosmology.host import species_of
+from emulator_core.cosmology.parameters import NEUTRINO_MASS_PER_DENSITY, SPECIES
 
 if TYPE_CHECKING:
     from bcm_likelihood.cosmosis.blocks import DataBlock
@@ -47,9 +50,13 @@ def is_tabulated(block: "DataBlock") -> bool:
     return not np.allclose(signature(block, *ours[:2]), ours, rtol=1e-12, atol=0)
 
 
-@jax.jit
-def _ln_expansion(z: Array, known: dict[str, Array]) -> Array:
-    return jnp.log(expansion_rate(-jnp.log1p(z), Cosmology(**known, sigma8=1.0, linear=None)))
+@cache
+def _ln_expansion(species: int) -> Callable[[Array, dict[str, Array]], Array]:
+    def at(z: Array, known: dict[str, Array]) -> Array:
+        cosmo = Cosmology(**known, sigma8=1.0, linear=None, num_massive_neutrinos=species)
+        return jnp.log(expansion_rate(-jnp.log1p(z), cosmo))
+
+    return jax.jit(at)
 
 
 def _dark_energy(known: Numbers, z: Floats, rate: Floats) -> dict[str, float]:
@@ -62,7 +69,8 @@ def _dark_energy(known: Numbers, z: Floats, rate: Floats) -> dict[str, float]:
 
     def misfit(point: Floats) -> Floats:
         trial = {**known, **dict(zip(names, point.tolist(), strict=True))}
-        return np.asarray(run(_ln_expansion, z[rows], trial)) - np.log(rate[rows] / rate[0])
+        ln_expansion = _ln_expansion(int(trial.pop(SPECIES, 1)))
+        return np.asarray(run(ln_expansion, z[rows], trial)) - np.log(rate[rows] / rate[0])
 
     start = np.array([known["Omega_m"], known.get("w0", -1.0), known.get("wa", 0.0)])
     if np.abs(misfit(start)).max() < _EXPANSION_MARGIN:
@@ -90,21 +98,31 @@ class CosmologyReader:
         self._known: dict[str, float] = {}
         self._arrays: dict[str, Floats] = {}
 
-    def __call__(self, block: "DataBlock") -> Cosmology:
-        """With a Boltzmann module's linear spectrum, distances and dark energy if one has run."""
+    def __call__(self, block: "DataBlock", host: HostPower | None = None) -> Cosmology:
+        """With a Boltzmann module's linear spectrum, distances and dark energy if one has run.
+
+        The nonlinear spectrum ``host`` is taken too.
+        """
         values, arrays = Section(block, COSMOLOGY), dict[str, Floats]()
-        if is_tabulated(block):
+        if host or is_tabulated(block):
+            if not block.has_section(LINEAR):
+                raise InputError(f"gravity = host needs {LINEAR} too, which no module has written")
             known = self._results(values)
             grid = block.get_grid(LINEAR, "z", "k_h", "p_k")
             arrays = dict(zip(("z_power", "k", "power"), grid, strict=True))
             present = (key for key in ("z", "d_m", "h") if block.has_value("distances", key))
             arrays |= {key: block["distances", key] for key in present}
+            if host:
+                grid = block.get_grid(host.section, "z", "k_h", "p_k")
+                arrays |= dict(zip(("z_host", "k_host", "host"), grid, strict=True))
         else:
             known = cosmological.embedded_parameters(self._inputs(values, block))
         unchanged = (known, arrays.keys()) == (self._known, self._arrays.keys())
         if not (unchanged and all(np.array_equal(x, self._arrays[y]) for y, x in arrays.items())):
             self._cosmo = (
-                self._tabulated(known, arrays) if arrays else cosmological.embedded_cosmology(known)
+                self._tabulated(known, arrays, host)
+                if arrays
+                else cosmological.embedded_cosmology(known)
             )
             self._known, self._arrays = known, arrays
         return self._cosmo
@@ -130,9 +148,13 @@ class CosmologyReader:
             mass = values["omnuh2"] * NEUTRINO_MASS_PER_DENSITY
             if not isclose(mass, known["m_nu"], rel_tol=_MATTER_MARGIN):
                 known["m_nu"] = mass
+        if species_of(values.get(SPECIES, 1)) == 3:
+            known[SPECIES] = 3
         return {name: value for name, value in known.items() if name not in AMPLITUDES}
 
-    def _tabulated(self, known: dict[str, float], arrays: dict[str, Floats]) -> Cosmology:
+    def _tabulated(
+        self, known: dict[str, float], arrays: dict[str, Floats], host: HostPower | None
+    ) -> Cosmology:
         z, background = arrays["z_power"], arrays.get("z")
         chi, dark_energy = None, dict[str, float]()
         if background is not None and background[0] == 0:
@@ -147,5 +169,14 @@ class CosmologyReader:
                     f"[{COSMOLOGY}] has {min(ignored)} = {known[name]:g}, but the Boltzmann "
                     f"module's H(z) has {name} = {actual:.3f}, so that module has not used it"
                 )
-        table = LinearTable(arrays["k"], z, arrays["power"], chi)
-        return Cosmology(**known | dark_energy, linear=table)
+        table = LinearTable(
+            arrays["k"],
+            z,
+            arrays["power"],
+            chi,
+            nonlinear=(arrays["k_host"], arrays["z_host"], arrays["host"]) if host else None,
+            has_baryons=host is not None and host.has_baryons,
+        )
+        numbers = known | dark_energy
+        species = int(numbers.pop(SPECIES, 1))
+        return Cosmology(**numbers, linear=table, num_massive_neutrinos=species)

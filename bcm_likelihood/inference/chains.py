@@ -4,6 +4,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from bcm_likelihood.inference.extrapolation import EXTRAPOLATED
 from bcm_likelihood.inference.nuts import Draws
 from bcm_likelihood.inference.posterior import Posterior
 from emulator_core import InputError
@@ -68,16 +69,27 @@ def save_chain(chain: "MCSamples", prefix: Path) -> None:
 
 
 def parameter_names(chain: "MCSamples") -> list[str]:
-    """Those that are not Cobaya's bookkeeping."""
-    return [x.name for x in chain.paramNames.names if not x.name.startswith(("chi2", "minuslog"))]
+    """Those that are not bookkeeping."""
+    names = [x.name for x in chain.paramNames.names if x.name != EXTRAPOLATED]
+    return [name for name in names if not name.startswith(("chi2", "minuslog"))]
+
+
+def extrapolated_share(chain: "MCSamples") -> float | None:
+    """The posterior's weight outside the calibrated range, or None if the chain has no mark."""
+    if chain.paramNames.parWithName(EXTRAPOLATED):
+        return float(chain.mean(EXTRAPOLATED))
+    return chain.ranges.fixedValue(EXTRAPOLATED)  # GetDist sets aside a column that never varies.
 
 
 def as_chain(posterior: Posterior, draws: Draws) -> "MCSamples":
-    """The samples of NUTS."""
-    return _getdist().MCSamples(
+    """The samples of NUTS, with the derived parameter ``extrapolated``."""
+    chain = _getdist().MCSamples(
         samples=draws.flat,
         loglikes=-draws.log_density.ravel(),
         names=list(posterior.priors),
         labels=[x.latex or name for name, x in posterior.priors.items()],
         ranges={name: x[:2] for name, x in posterior.priors.items()},
     )
+    marks = posterior.extrapolated(draws.flat)
+    chain.addDerived(marks, EXTRAPOLATED, label=r"\mathrm{extrapolated}", range=(0, 1))
+    return chain

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy.optimize import least_squares
@@ -10,6 +11,7 @@ from scipy.optimize import least_squares
 from bcm_likelihood.likelihood.lensing import Likelihood
 from emulator_core import InputError, OutOfRangeError, Systematics
 from emulator_core._jax.arrays import Array, Floats
+from emulator_core._jax.execution import run
 from emulator_core.baryons.parameters import WITH_SLOPES
 from emulator_core.cosmology.amplitude import COSMOLOGY_ARGUMENTS, check_names
 from emulator_core.cosmology.parameters import SPECIES
@@ -69,6 +71,15 @@ class Posterior:
     def vector(self, x: Array) -> Array:
         """The model's data vector."""
         return self.likelihood.model.predict(*self.point(x)).vector
+
+    def extrapolated(self, points: Floats) -> Floats:
+        """1 for each of ``points[sample, parameter]`` that is outside a calibrated range, or 0."""
+
+        def at(x: Array) -> Array:
+            return self.likelihood.model.predict(*self.point(x)).extrapolated
+
+        # The compiler drops the integrals, on which the mark does not depend.
+        return np.asarray(run(jax.jit(lambda x: jax.lax.map(at, x)), points), float)
 
     def _pulls(self, x: Array) -> Array:
         return (x - (self.low + self.high) / 2) * self._pull

@@ -1,7 +1,7 @@
 """The options of each Cobaya component."""
 
 from math import inf
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -17,12 +17,15 @@ class GravityOptions(PriorCheck):
     Optional: m_nu (0 eV), w0 (-1) and wa (0). Derived: the other amplitudes and sigma8_cold.
     """
 
+    num_massive_neutrinos: Literal[1, 3] = 1
+    """How many species share m_nu equally: 1, or 3 as in DES's analyses."""
+
 
 class BoltzmannOptions(PriorCheck):
     """Takes the cosmology from camb or classy. Derived parameters: S8 and sigma8_cold."""
 
     k_max: Annotated[Number, Field(ge=5)] = 10.0
-    """How far the linear spectrum is computed, in 1/Mpc. It is continued analytically."""
+    """How far the spectra are computed, in 1/Mpc. They are continued analytically."""
     z_max: Annotated[Positive, Field(le=Z_MAX)] | None = None
     """The last redshift of matter_spectra; null for the last lens, or 5 without lensing."""
 

@@ -75,7 +75,14 @@ class BaryonsModule(ResponseOptions, PriorCheck):
     """Declares that a module that has overwritten the input has added no baryons."""
 
 
-class BispectrumModule(_Wavenumbers, SpectraOptions, PriorCheck):
+class HostSpectrum(GravityOptions):
+    """For the modules that take P(k) from the block with gravity = host."""
+
+    input_is_gravity_only: bool = False
+    """Declares that a module that has overwritten matter_power_nl has added no baryons."""
+
+
+class BispectrumModule(_Wavenumbers, SpectraOptions, HostSpectrum, PriorCheck):
     """The options of bcm_bispectrum.py."""
 
     baryons: bool = True
@@ -102,7 +109,7 @@ class _Named(Settings):
     """Pairs a lensing module with its likelihood module, and names their results."""
 
 
-class LensingModule(_Named, PriorCheck, Modelling, Selection, Probe):
+class LensingModule(_Named, PriorCheck, Modelling, HostSpectrum, Selection, Probe):
     """The options of bcm_lensing.py, and the angle_range_* and cut_* of 2pt_like."""
 
     nz_section: Name = "nz_source"

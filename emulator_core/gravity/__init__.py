@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from emulator_core._jax.arrays import Array
 from emulator_core._jax.checks import Checks, Limit, check_scalars
 from emulator_core.cosmology.universe import Universe
+from emulator_core.errors import InputError
 from emulator_core.registry import Registry
 from emulator_core.triangles import Sides, Waves
 
@@ -21,6 +22,7 @@ class Gravity(ABC):
         name: The value of the option ``gravity``.
         limits: Its own range of the cosmological parameters.
         power_error: The error of its P in units of `power_modes`, which are about 1.5%.
+        reads_table: Whether P is the nonlinear spectrum that comes with the cosmology.
         cosmo: The cosmology.
         epochs: The linear field at ``z``.
     """
@@ -28,8 +30,15 @@ class Gravity(ABC):
     name: ClassVar[str]
     limits: ClassVar[tuple[Limit, ...]] = ()
     power_error: ClassVar[float] = 1.7
+    reads_table: ClassVar[bool] = False
 
     def __init__(self, universe: Universe, z: Array, tables: object) -> None:
+        linear = universe.cosmo.linear
+        if linear is not None and linear.nonlinear is not None and not self.reads_table:
+            raise InputError(
+                f"The table's nonlinear spectrum would have no effect with gravity: {self.name}. "
+                "Set gravity to host, or leave that spectrum out."
+            )
         self.cosmo, self.tables = universe.cosmo, tables
         self.epochs, self._checks = universe.checked_at(z)
 

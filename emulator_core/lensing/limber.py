@@ -15,6 +15,7 @@ from emulator_core._jax.numerics import matmul
 from emulator_core.baryons.parameters import Baryons
 from emulator_core.baryons.responses.base import Response, Values
 from emulator_core.cosmology.background import comoving_distance
+from emulator_core.cosmology.host import refuse_second_feedback
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.cosmology.universe import Universe, tabulate
 from emulator_core.gravity import Gravity
@@ -94,6 +95,8 @@ class Limber(NamedTuple):
         self, chi: list[Array], spectra: list[Array], feedback: tuple[Cosmology, Baryons] | None
     ) -> tuple[list[Array], Checks]:
         """Apply S and R, and integrate over the multipoles."""
+        if feedback is not None:
+            refuse_second_feedback(feedback[0])
         results, checks = [], Checks.none()
         for (nodes, sight, _), distances, spectrum in zip(
             self.integrals, chi, spectra, strict=True

@@ -167,8 +167,9 @@ def test_wrong_set_ups_are_refused(options, message):
 def test_the_example_with_sigma8_as_an_input():
     info = yaml_load_file(str(ROOT / "yaml_examples" / "euclid_dr1_camb.yaml"))
     model = get_model({key: info[key] for key in ("theory", "likelihood", "params")})
-    loglike, (s8,) = model.loglike({"omch2": 0.11937, "sigma8": 0.807} | TABLE_4)
+    loglike, derived = model.loglike({"omch2": 0.11937, "sigma8": 0.807} | TABLE_4)
     assert -0.3 < loglike < 0
+    s8 = dict(zip(model.parameterization.derived_params(), derived, strict=True))["S8"]
     assert s8 == pytest.approx(0.807 * 1.02**0.5, rel=3e-4)
 
 

@@ -8,11 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import yaml
 from cobaya import LoggedError, get_model, run
+from cosmosis_runs import COSMOLOGY, FIXED, refusal_fixture, runs_fixture, start  # noqa: F401
 from helpers import BARYONS, COSMO, D3A, STRONG, TABLE_4, gaussian_sources
 from scipy.optimize import minimize
 
 from bcm_likelihood import Likelihood
+from bcm_likelihood.runs import read_run
 from bcm_likelihood.settings import cobaya as components
 from bcm_likelihood.settings.likelihood import LikelihoodOptions
 from emulator_core import (
@@ -21,6 +24,7 @@ from emulator_core import (
     DataSet,
     InputError,
     LensingModel,
+    MatterSpectra,
     Systematics,
     cosmology_from,
 )
@@ -111,6 +115,71 @@ def test_every_option_moves_ln_l_alike_in_python_and_cobaya(files, unchanged, na
     value = in_python(Likelihood.from_file(files["data"], **BASE | option), POINT)
     assert abs(value - unchanged) > 1e-6
     assert in_cobaya(files, **option).loglike({})[0] == pytest.approx(value, abs=1e-9)
+
+
+HEATED = {"response": "hmcode2020", "baryons": {"log_T_agn": 7.9}}
+#: Choices of the physics, with any values of CosmoSIS that it spells in its own way.
+PHYSICS = {
+    "nbody": {"gravity": "nbody", "species": 3, COSMOLOGY: {"num_massive_neutrinos": 3}},
+    "hmcode2020": {"gravity": "hmcode2020", "halo_model_parameters": {"logT_AGN": 7.9}} | HEATED,
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", PHYSICS)
+def test_the_physics_is_alike_in_python_cobaya_and_cosmosis(files, runs, name):
+    case = PHYSICS[name]
+    gravity, response = case.get("gravity", "nbody"), case.get("response", "halo")
+    feedback, species = case.get("baryons", TABLE_4), case.get("species", 1)
+    point = Cosmology(**D3A, m_nu=0.3, num_massive_neutrinos=species), Baryons(**feedback)
+    python = Likelihood.from_file(files["data"], gravity=gravity, response=response, **BASE)
+    expected = pytest.approx(python.log_likelihood(*point), abs=1e-6)
+
+    theory = {GRAVITY: {"num_massive_neutrinos": species}, FEEDBACK: {"response": response}}
+    info = {
+        "theory": theory,
+        "likelihood": {LENSING: {"data_file": files["data"], "gravity": gravity} | BASE},
+        "params": D3A | feedback | {"m_nu": {"prior": [0, 0.6]}},
+    }
+    assert get_model(info).loglike([0.3])[0] == expected
+    if species == 3:
+        (runs.folder / "run.yaml").write_text(yaml.safe_dump(info))
+        assert read_run(runs.folder / "run.yaml").point([0.3]).cosmo == point[0]
+
+    # The model of gravity is stated in one module, and the others follow.
+    options = {f"{x}.response": response for x in ("baryons", "bispectrum", "lensing")}
+    options |= {"lensing.gravity": gravity, "lensing.data_file": files["data"]}
+    options |= {f"{'lensing' if x == 'accuracy' else 'likelihood'}.{x}": BASE[x] for x in BASE}
+    values = {x: case[x] for x in case if x.endswith("_parameters")}
+    values[COSMOLOGY] = {"mnu": 0.3} | values.get(COSMOLOGY, {})
+    if response != "halo":
+        values["baryon_parameters"] = dict.fromkeys(FIXED["baryon_parameters"])
+        options |= {"bispectrum.baryons": "F", "bispectrum.response": "halo"}
+    block = start(runs.small("cosmology baryons bispectrum lensing likelihood", options, **values))
+    assert block["likelihoods", "bcm_like"] == expected
+    matter = MatterSpectra(*point, response, gravity=gravity)
+    z, k, power = block.get_grid("matter_power_nl", "z", "k_h", "p_k")
+    np.testing.assert_allclose(power[10], matter.power(k, z[10]), rtol=1e-6)
+    if response == "halo":
+        sides = (block["matter_bispectrum_nl", f"k{i}_h"] for i in (1, 2, 3))
+        found = block["matter_bispectrum_nl", "b_k"][1]
+        np.testing.assert_allclose(found, matter.bispectrum(*sides, 1.0), rtol=1e-6)
+
+
+def test_cosmosis_refuses_two_models_of_gravity_and_two_of_feedback(runs, refusal):
+    options = {"cosmology.gravity": "halofit", "lensing.gravity": "nbody"}
+    assert "one model of gravity" in refusal(lambda: runs.small("cosmology lensing", options))
+    camb = runs.module(
+        "camb",
+        "k = np.geomspace(0.1, 1, 4) * block['halo_model_parameters', 'logt_agn']",
+        "block.put_grid('matter_power_nl', 'z', k / 10, 'k_h', k, 'p_k', np.outer(k, k))",
+    )
+    values = {"baryon_parameters": dict.fromkeys(FIXED["baryon_parameters"])}
+    values["halo_model_parameters"] = {"logt_agn": 7.8}
+    options = camb | {"baryons.response": "hmcode2020"}
+    assert "would count twice" in refusal(lambda: runs.small("camb baryons", options, **values))
+    values["halo_model_parameters"] = {"logt_agn": "6.0 7.8 8.0"}
+    assert "log_T_agn = 6 is outside" in refusal(lambda: runs.small("baryons", options, **values))
 
 
 def test_the_data_and_the_baryons_move_ln_l(files, unchanged):
