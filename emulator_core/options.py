@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from emulator_core._io.settings import ANY_CASE, Number, Settings
 from emulator_core.errors import InputError
@@ -33,15 +33,18 @@ class ResponseOptions(Settings):
         return self.beyond_range == "hold"
 
 
-def _names_gravity(name: str) -> str:
-    return load_gravity(name).name
+def _names_gravity(source: object) -> str:
+    if not isinstance(source, str | PathLike):
+        raise InputError(f"it must be a name such as halofit, or a path, not {source!r:.60}")
+    return load_gravity(source).name
 
 
 class GravityOptions(Settings):
     """Where the spectra without baryons come from."""
 
-    gravity: Annotated[str, ANY_CASE, AfterValidator(_names_gravity)] = "nbody"
-    """The nonlinear P without baryons: nbody, hmcode2020 or halofit. B is BiHalofit's."""
+    gravity: Annotated[str, BeforeValidator(_names_gravity)] = "nbody"
+    """The nonlinear P without baryons: nbody, hmcode2020, halofit, or host for that of CAMB, CLASS
+    or the CosmoSIS block; B is BiHalofit. Or a folder with a correction to both, from bcm train."""
 
 
 class SpectraOptions(GravityOptions, ResponseOptions):

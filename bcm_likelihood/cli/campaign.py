@@ -5,6 +5,7 @@ from bcm_likelihood.settings.box import CampaignSettings
 from bcm_likelihood.settings.commands import Campaign
 from bcm_likelihood.settings.yaml_files import read_yaml
 from measurement.box.campaign import TABLES
+from measurement.box.gravity_campaign import GRAVITY_TABLES
 from measurement.jobs import on_first_rank
 from measurement.ranks import share_cores
 
@@ -18,5 +19,8 @@ def main(given: Campaign) -> None:
     folder = given.output or named or config.parent / config.stem
     campaign, settings = campaign_from(written, config.parent)
     campaign.run(folder, settings)
-    tables = " ".join(str(folder / name) for name in TABLES.values() if (folder / name).exists())
-    on_first_rank(lambda: print(f"Done. Next: bcm train {tables} -o {folder / 'response'}"))
+    steps = []
+    for kind, names in {"response": TABLES, "gravity": GRAVITY_TABLES}.items():
+        if tables := [str(folder / name) for name in names.values() if (folder / name).exists()]:
+            steps.append(f"bcm train {' '.join(tables)} -o {folder / kind}")
+    on_first_rank(lambda: print("Done. Next:", "\n  and: ".join(steps)))

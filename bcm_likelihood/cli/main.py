@@ -37,7 +37,9 @@ COMMANDS = {
     ),
     "fetch": Command("Install the paper's released networks.", "commands.Fetch", "what"),
     "train": Command(
-        "Train a response on tables of S or R, or a run's emulator.", "commands.Train", "tables"
+        "Train a response on S and R, gravity on P and B, or a run's emulator.",
+        "commands.Train",
+        "tables",
     ),
     "import": Command(
         "Convert a cosmopower_NN file to a response.", "commands.Import", "file settings"
@@ -54,7 +56,7 @@ COMMANDS = {
         "Sections 5 and 6 of the paper, for any survey.", "commands.Forecast", "config"
     ),
     "campaign": Command(
-        "Measure S and R on simulations, for train.", "commands.Campaign", "config"
+        "Measure S, R, P and B on simulations, for train.", "commands.Campaign", "config"
     ),
     "retrain": Command("Make the shipped networks anew.", "commands.Retrain", "what"),
     "measure box": Command("P and B of particles or of a mesh.", "box.MeasureBox", "files"),

@@ -168,7 +168,8 @@ class SnapshotSettings(Settings):
     """One output of one simulation."""
 
     particles: ParticleFile
-    haloes: HaloFile
+    haloes: HaloFile | None = None
+    """Needed for baryons."""
     z: Number | None = None
     """Its redshift, if the particles' file does not state it."""
 
@@ -204,7 +205,9 @@ class CampaignSettings(Settings):
 
     simulation: Simulation
     measurement: Measurement
-    nodes: Annotated[Integer, Field(ge=2, le=MAX_NODES)]
+    baryons: bool = True
+    """With false, only the gravity-only P and B of each snapshot are measured."""
+    nodes: Annotated[Integer, Field(ge=2, le=MAX_NODES)] | None = None
     """The size of the Latin hypercube."""
     seed: Seed = 0
     """Of the hypercube, of toy boxes, and of the choice of ejected particles."""
@@ -216,3 +219,17 @@ class CampaignSettings(Settings):
     """The estimator's budget; by default what is free."""
     output: File | None = None
     """The folder; by default one named like this file."""
+
+    @model_validator(mode="after")
+    def _every_setting_counts(self) -> Self:
+        has_haloes = [x.haloes is not None for x in self.simulation.snapshots or ()]
+        if self.baryons and self.nodes is None:
+            is_empty = "nodes" in self.model_fields_set
+            raise InputError("nodes has no value; give it one" if is_empty else "nodes is not set")
+        if self.baryons and not all(has_haloes):
+            place = f"simulation: snapshots: item {has_haloes.index(False) + 1}"
+            raise InputError(f"{place}: haloes is not set; for P and B alone, set baryons to false")
+        unused = self.stated("nodes", "parameters", "tolerance")
+        if not self.baryons and (unused or any(has_haloes)):
+            raise InputError(f"{unused[0] if unused else 'haloes'} has no effect without baryons")
+        return self

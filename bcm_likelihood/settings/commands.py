@@ -88,7 +88,7 @@ class Train(Writing):
     """`bcm train`."""
 
     tables: Annotated[list[Path], Field(min_length=1)]
-    """For S, R or both; or a run's Cobaya YAML file."""
+    """For S, R or both; or any number for gravity-only P and B; or a run's Cobaya YAML file."""
     output: Path
     """A folder; for a run, an .npz file."""
     nodes: Annotated[Count, Field(ge=100, le=10**6)] = 8000
@@ -97,12 +97,16 @@ class Train(Writing):
     """A run: for the held-out errors."""
     held_out: Annotated[Share, Field(gt=0)] = 1 / 6
     """Tables: the share of the nodes."""
+    base: str | None = None
+    """P and B: the model of gravity to correct; by default the default one."""
+    constants: Annotated[list[str], OR_ONE] | None = None
+    """P and B: NAME=VALUE for each column that the tables lack, such as the cosmology or z."""
     backend: Literal["jax", "cosmopower"] = "jax"
     """Tables: the trainer."""
     hidden: Annotated[list[Annotated[Count, Field(le=4096)]], Field(max_length=32)] | None = None
-    """jax: the widths of the layers; by default 4 of 32, or for a run 3 of 64."""
+    """jax: the layers' widths; by default 4 of 32, 2 of 16 for P and B, or 3 of 64 for a run."""
     steps: Annotated[Count, Field(ge=2)] | None = None
-    """jax: the number of batches; by default 50000, or for a run 60000."""
+    """jax: the number of batches; by default 50000, 3000 for P and B, or 60000 for a run."""
     python: str | None = None
     """cosmopower: the interpreter that has it."""
     epochs: Count = 1000
@@ -119,6 +123,8 @@ class Train(Writing):
             len(self.tables) > 1 or self.backend != "jax" or self.stated("held_out")
         ):
             raise InputError("Give one run's YAML file; --backend and --held-out are for tables")
+        if self.is_run and self.stated("base", "constants"):
+            raise InputError("--base and --constants are for tables of P and B")
         if not self.is_run and self.stated("nodes", "folds"):
             raise InputError("--nodes and --folds are for a run")
         if self.backend == "jax" and self.stated("python", "epochs"):

@@ -34,6 +34,17 @@ _COSMOLOGY = {
 _FEWEST_ANGLE_BINS = 40
 
 
+def assignments(words: list[str], option: str) -> dict[str, float]:
+    """The numbers of a command's ``option``, whose ``words`` are NAME=VALUE."""
+    stated = {name: value for name, _, value in (word.partition("=") for word in words)}
+    if len(stated) < len(words):
+        raise InputError(f"--{option} sets a parameter twice")
+    try:
+        return {name: float(value) for name, value in stated.items()}
+    except ValueError as error:
+        raise InputError(f"--{option} takes NAME=NUMBER, not {' '.join(words)!r:.80}") from error
+
+
 class LogBins(Settings):
     """Bins of equal width in the logarithm of the angle."""
 

@@ -1,10 +1,10 @@
-"""From snapshots to training tables of S and R (Sects. 2-4 of the paper)."""
+"""From snapshots to training tables of S and R (Sects. 2-4 of the paper), and of P and B."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.stats import qmc
@@ -14,10 +14,11 @@ from emulator_core.baryons.networks.samples import write_table
 from emulator_core.baryons.parameters import PAPER_BARYON_BOX, Baryons
 from emulator_core.cosmology.parameters import Cosmology
 from measurement.box.estimator import BispectrumEstimator
+from measurement.box.gravity_campaign import Box, Geometry, Run, write_gravity_tables
 from measurement.box.halo_box import HaloBox
 from measurement.box.painting import Painting
 from measurement.box.particles import Particles
-from measurement.box.rescaling import match, require_match, rescaled
+from measurement.box.rescaling import Scaling, match, require_match, rescaled
 from measurement.box.spectra import BoxSpectra
 from measurement.box.universe import Moment
 from measurement.jobs import Arrays, Results, on_first_rank
@@ -29,14 +30,6 @@ TABLES = {"S": "s_table.npz", "R": "r_table.npz"}
 _COLUMN_NAMES = {"Omega_m": "Omega_cold", "sigma8": "sigma8_cold"}
 
 
-class Run(NamedTuple):
-    """One snapshot of one simulation. Runs at the same redshift are averaged."""
-
-    z: float
-    check: Callable[[], object]
-    load: Callable[[], HaloBox]
-
-
 def latin_hypercube(
     ranges: Mapping[str, tuple[float, float]], count: int, seed: int
 ) -> dict[str, Floats]:
@@ -44,6 +37,11 @@ def latin_hypercube(
     middles = qmc.LatinHypercube(len(ranges), scramble=False, rng=seed).random(count)
     steps = np.floor(middles * count).astype(int).T
     return {x: np.linspace(*ranges[x], count)[i] for x, i in zip(ranges, steps, strict=True)}
+
+
+def _spectra(arrays: Arrays, kind: str) -> BoxSpectra:
+    names = BoxSpectra.__dataclass_fields__
+    return BoxSpectra(**{name: arrays[f"{kind}_{name}"] for name in names})
 
 
 @dataclass(frozen=True)
@@ -55,6 +53,7 @@ class Campaign:
         runs: Its snapshots.
         nodes: For each node, the five baryon parameters, z, and any of `COSMOLOGICAL`.
         estimator: Gives the estimator of the box once that is stretched by a factor.
+        geometry: That of the estimator of the box itself.
         painting: How the particles are painted.
         tolerance: The largest rms mismatch of sigma(R) that a rescaling may have.
     """
@@ -63,6 +62,7 @@ class Campaign:
     runs: Sequence[Run]
     nodes: Mapping[str, Floats]
     estimator: Callable[[float], BispectrumEstimator]
+    geometry: Geometry
     painting: Painting
     tolerance: float
 
@@ -70,14 +70,14 @@ class Campaign:
         varied = {x: self.nodes[x][node] for x in COSMOLOGICAL if x in self.nodes}
         return replace(self.cosmo, **varied), float(self.nodes["z"][node])
 
-    def _redshifts(self) -> list[float]:
-        """That of the best snapshot for each node."""
+    def _scalings(self) -> list[Scaling]:
+        """The best snapshot for each node, and how it is stretched."""
         originals = [Moment.of(self.cosmo, z) for z in sorted({run.z for run in self.runs})]
         targets = [Moment.of(*self._target(node)) for node in range(len(self.nodes["z"]))]
         scalings = [match(originals, target) for target in targets]
         worst = int(np.argmax([scaling.mismatch for scaling in scalings]))
         require_match(scalings[worst], targets[worst], self.tolerance)
-        return [scaling.z for scaling in scalings]
+        return scalings
 
     def run(self, folder: Path, settings: Mapping[str, Any]) -> None:
         """Measure what ``folder`` still lacks, and write its tables. Call it on every rank.
@@ -85,12 +85,12 @@ class Campaign:
         ``settings`` must hold all that the results depend on.
         """
         self.estimator(1.0).require_memory(painted=True)
-        redshifts = on_first_rank(self._redshifts)
+        scalings = on_first_rank(self._scalings)
         tasks = {
             f"node_{node}_run_{index}": (node, index)
             for index, run in enumerate(self.runs)
-            for node, z in enumerate(redshifts)
-            if z == run.z
+            for node, scaling in enumerate(scalings)
+            if scaling.z == run.z
         }
         results, loaded = Results(folder / "nodes", settings), dict[int, HaloBox]()
 
@@ -120,20 +120,33 @@ class Campaign:
                 self.runs[index].check()
 
         results.complete(list(tasks), compute, check)
-        by_node: list[list[str]] = [[] for _ in redshifts]
+        by_node: list[list[str]] = [[] for _ in scalings]
         for task, (node, _) in tasks.items():
             by_node[node].append(task)
         on_first_rank(lambda: self._write_tables(folder, results, by_node, settings))
+        on_first_rank(
+            lambda: write_gravity_tables(folder, self._boxes(results, by_node, scalings), settings)
+        )
+
+    def _boxes(
+        self, results: Results, tasks: list[list[str]], scalings: list[Scaling]
+    ) -> list[Box]:
+        """The gravity-only ones. Nodes that differ only in their baryons share one."""
+        targets = {self._target(node): node for node in range(len(tasks))}
+        return [
+            Box(
+                *target,
+                self.geometry.stretched(scalings[node].length),
+                [_spectra(results[task], "gravity") for task in tasks[node]],
+            )
+            for target, node in targets.items()
+        ]
 
     def _write_tables(
         self, folder: Path, results: Results, tasks: list[list[str]], settings: Mapping[str, object]
     ) -> None:
-        def spectra(arrays: Arrays, kind: str) -> BoxSpectra:
-            names = BoxSpectra.__dataclass_fields__
-            return BoxSpectra(**{name: arrays[f"{kind}_{name}"] for name in names})
-
         def ratios(runs: list[Arrays]) -> dict[str, dict[str, object]]:
-            a, b = (BoxSpectra.mean([spectra(x, y) for x in runs]) for y in ("gravity", "baryons"))
+            a, b = (BoxSpectra.mean([_spectra(x, y) for x in runs]) for y in ("gravity", "baryons"))
             sides = dict(zip(("k1", "k2", "k3"), a.k_eff.T, strict=True))
             noisy = ~(a.above_noise & b.above_noise)
             return {

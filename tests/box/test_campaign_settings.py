@@ -123,7 +123,7 @@ def test_every_setting_reaches_the_campaign(tmp_path):
     top["simulation"] = usual["simulation"] | {"box_size": 31, "toy": {"particles": 2e4, "z": 1}}
     assert shells.keys() == EvenShells.model_fields.keys()
     assert measurement.keys() == Measurement.model_fields.keys()
-    assert top.keys() == CampaignSettings.model_fields.keys() - {"measurement", "output"}
+    assert top.keys() == CampaignSettings.model_fields.keys() - {"measurement", "output", "baryons"}
     measured = [{name: x} for name, x in measurement.items()]
     measured += [{"shells": {"count": 3, name: x}} for name, x in shells.items()]
     changes = [{name: x} for name, x in top.items()]
