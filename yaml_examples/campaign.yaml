@@ -1,6 +1,7 @@
 # Sections 2-4 of the paper on a toy box that is made on the spot:
 #   bcm campaign campaign.yaml -o campaign          (or under mpirun; run it again to resume)
 #   bcm train campaign/s_table.npz campaign/r_table.npz -o campaign/response --steps 15000
+# It also writes the gravity-only P and B, which with real boxes train a correction to gravity.
 
 simulation:
   # TheOne of the paper's Table 1.

@@ -11,6 +11,8 @@ theory:
 likelihood:
   bcm_likelihood.cobaya.Lensing:
     data_file: euclid_dr1
+    # With host, P is CAMB's own nonlinear spectrum, times S.
+    gravity: nbody
 
 params:
   omch2:

@@ -13,7 +13,9 @@ def main(given: Summary) -> None:
     """Print each parameter's mean, error and best value, and write ``<chain>_corner.png``."""
     chain = given.chain
     samples = load_chain(chain, given.burn_in)
-    figure = prepare_output(chain.with_name(f"{chain.name}_corner.png"), force=given.force)
+    figure = prepare_output(
+        chain.with_name(f"{chain.name.removesuffix('.txt')}_corner.png"), force=given.force
+    )
     names, has_chi2 = parameter_names(samples), samples.paramNames.parWithName("chi2")
     misfit = samples["chi2"] if has_chi2 else 2 * samples.loglikes
     best = np.argmin(misfit)

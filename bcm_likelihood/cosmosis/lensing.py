@@ -129,9 +129,10 @@ class Lensing(Physics):
             return []
         trial = block.clone()
         self._write_sections(trial, vector)
-        history = self.pipeline.rehearse(trial)
-        if history is None:
+        finished = self.pipeline.rehearse(trial)
+        if finished is None:
             return None
+        history = History(finished)
         calibrators = set(history.readers(section)) - {self.pipeline.name}
         names = [x.name for x in self._outputs if calibrators & set(history.replacers(x.name))]
         if names:

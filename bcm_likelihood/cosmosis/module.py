@@ -205,6 +205,10 @@ class Physics(Module):
                 trusted=given.input_is_gravity_only,
                 with_bispectrum=with_bispectrum,
             )
+        elif given.input_is_gravity_only and "input_is_gravity_only" not in self.pipeline.inherited:
+            raise InputError(
+                f"[{self.pipeline.name}]: input_is_gravity_only has no effect unless gravity = host"
+            )
 
     def review(self, history: History) -> None:
         """Refuse feedback that another module applies too, and a spectrum that changes later."""

@@ -4,6 +4,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from bcm_likelihood.inference.cosmosis_chains import CosmosisChain, cosmosis_files
 from bcm_likelihood.inference.extrapolation import EXTRAPOLATED
 from bcm_likelihood.inference.nuts import Draws
 from bcm_likelihood.inference.posterior import Posterior
@@ -39,14 +40,31 @@ def _sampler(prefix: Path) -> str | None:
     return "nested" if "nautilus" in kind.lower() else str(kind)
 
 
+def _of_cosmosis(files: list[Path], burn_in: float | None) -> "MCSamples":
+    parts = [CosmosisChain.read(path) for path in files]
+    is_weighted = parts[0].weights is not None
+    if burn_in and is_weighted:
+        raise InputError(f"The chain {files[0]} is nested, so it has no burn-in to drop")
+    return _getdist().MCSamples(
+        samples=[part.samples for part in parts],
+        loglikes=[-part.log_posterior for part in parts],
+        weights=[part.weights for part in parts] if is_weighted else None,
+        names=parts[0].names,
+        sampler="nested" if is_weighted else "mcmc",
+        ignore_rows=_BURN_IN if burn_in is None and not is_weighted else burn_in or 0,
+    )
+
+
 def load_chain(prefix: Path, burn_in: float | None = None) -> "MCSamples":
-    """A Cobaya or GetDist chain, without the first share ``burn_in`` of its rows.
+    """A Cobaya, GetDist or CosmoSIS chain, without the first share ``burn_in`` of its rows.
 
     By default that is 0.3 of an MCMC chain. The first rows of a nested chain are its tails, and
     NUTS has dropped its warm-up, so those are kept whole.
     """
     if not any(Path(f"{prefix}.{x}").exists() for x in ("paramnames", "updated.yaml")):
-        raise InputError(f"{prefix} is not the prefix of a Cobaya or GetDist chain")
+        if files := cosmosis_files(prefix):
+            return _of_cosmosis(files, burn_in)
+        raise InputError(f"{prefix} is not the prefix of a Cobaya or GetDist chain, or CosmoSIS's")
     kind = _sampler(prefix)
     if burn_in and kind in ("nested", "burnt in"):
         raise InputError(f"The chain {prefix} is {kind}, so it has no burn-in to drop")

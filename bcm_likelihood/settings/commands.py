@@ -69,7 +69,7 @@ class Summary(BurnIn):
     """`bcm summary`."""
 
     chain: Path
-    """The chain's prefix, as in Cobaya's `output`."""
+    """The chain's prefix, as in Cobaya's `output`; or CosmoSIS's file."""
 
 
 class Fetch(Writing):

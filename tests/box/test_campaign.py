@@ -101,6 +101,25 @@ def test_paired_snapshots(tmp_path, paired, capsys):
     assert "snapshots 1 content was" in capsys.readouterr().err
 
 
+def test_rescaled_nodes_give_tables_of_gravity(tmp_path):
+    toy = {"cosmology": D3A, "box_size": 30, "toy": {"particles": 2e4, "z": 0.3}}
+    settings = {"simulation": toy, "nodes": 2, "tolerance": 0.1}
+    settings["parameters"] = TABLE_4 | {"sigma8": [0.72, 0.807]}
+    settings["measurement"] = {"n_mesh": 32, "shells": EDGES, "scheme": "cic"}
+    assert campaign(tmp_path, settings) == 0
+    power, bispectrum = (dict(np.load(tmp_path / f"run/{x}_table.npz")) for x in "pb")
+    same = np.argmax(power["sigma8"])
+    box = BispectrumEstimator(30, 32, EDGES).of_particles(
+        toy_box(COSMO, 0.3, 30, 20_000)[0], Painting("cic")
+    )
+    assert worst(power["P"][same], box.power) < 1e-4
+    assert worst(bispectrum["B"][same], box.bispectrum) < 1e-3
+    # The other box is smaller, and has the same modes.
+    assert power["box_size"][1 - same] < 28
+    for column in (power["k"], power["k_high"], bispectrum["k1_low"], bispectrum["k3"]):
+        assert worst(*column * power["box_size"][:, None]) < 1e-6
+
+
 def test_bad_campaigns(tmp_path, paired, capsys):
     boxes, settings = paired
     simulation = settings["simulation"]

@@ -52,7 +52,8 @@ def test_every_amplitude_gives_the_same_point():
         params = dict.fromkeys(amplitudes) | {name: uniform(0.9 * value, 1.1 * value)}
         loglike, derived = get_model(info(params)).loglike({name: value} | TABLE_4)
         assert -0.01 < loglike <= 0
-        assert derived == pytest.approx([x for key, x in amplitudes.items() if key != name])
+        others = [x for key, x in amplitudes.items() if key != name]
+        assert derived == pytest.approx([*others, 0])  # The last is extrapolated.
 
 
 def test_percival_counts_the_sampled_parameters_and_systematics_reach_the_model(monkeypatch):

@@ -16,6 +16,13 @@ GRIDS = {"cosmology.nz": 5, "cosmology.nk": 20, "bispectrum.nk": 3}
 WIDE = {"cosmological_parameters": {"h0": "0.4 0.681 0.8"}}
 TABLE = "{folder}/ratios.npz"
 WAVENUMBERS = {"kmin": 0.03, "kmax": 9.0, "nk": 4}
+
+
+def after_boost(module):
+    options = {"pipeline.modules": f"cosmology boost {module}", f"{module}.gravity": "host"}
+    return "T", options | {"cosmology.nz": 20, "cosmology.nk": 100}, {}
+
+
 #: For each module, its settings, and for each option either a value that changes what the module
 #: writes, or that value with the other options and the parameters that give it something to do.
 CHANGES = {
@@ -46,6 +53,8 @@ CHANGES = {
             "baryons": "F",
             "z": "0.5 0.6",
             "output_section": "b",
+            "gravity": "other",
+            "input_is_gravity_only": after_boost("bispectrum"),
             "accept_truncation": ("T", {}, WIDE),
         },
     ),
@@ -62,6 +71,7 @@ CHANGES = {
             "gravity": "other",
             "accuracy": 0.5,
             "emulator": "absent.npz",
+            "input_is_gravity_only": after_boost("lensing"),
             "accept_truncation": ("T", {}, WIDE),
             "name": "des",
             "nz_section": "absent",
@@ -81,6 +91,7 @@ CHANGES = {
             "n_mocks": 100,
             "n_parameters": (5, {"likelihood.n_mocks": 100}, {}),
             "theory_error": 0.05,
+            "gravity_error": "F",
             "compression": "{{parameters: [Omega_m]}}",
         },
     ),
@@ -109,7 +120,7 @@ def test_each_option_has_an_effect(runs, module, option):
     for name, z in [("ratios", [0, 3]), ("near", [0, 0.3])]:
         ratios = {"S": np.full((2, len(k)), 0.9), "R": np.full((2, len(sides)), 0.8)}
         np.savez(runs.folder / f"{name}.npz", z=z, k=k, triangles=sides, **ratios)
-    usual = GRIDS | runs.module("boost", "block['matter_power_nl', 'p_k'] *= 1.1")
+    usual = GRIDS | runs.module("boost", "block['matter_power_nl', 'p_k'] *= 1.05")
     usual |= {"second.file": "bcm_lensing.py", "second.name": "second"}
     usual |= {"second.data_file": "{folder}/small.npz", **others}
 

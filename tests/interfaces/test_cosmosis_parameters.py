@@ -66,7 +66,7 @@ def test_each_cosmological_key_has_its_effect(runs, key):
 
 
 def test_each_other_key_has_its_effect(runs):
-    for name, keys in nuisance.baryon_spellings(load_response()).items():
+    for name, keys in nuisance.spellings(load_response().parameters).items():
         value = BARYONS.numbers()[name] + 0.1
         for key in keys:
             found = vector(runs, baryon_parameters=dict.fromkeys(keys) | {key: value})
@@ -93,6 +93,17 @@ def test_what_the_embedded_spectrum_lacks_is_refused(runs, refusal, key):
         assert key in refusal(
             lambda x=other: runs.small(cosmological_parameters=massive | {key: x})
         )
+
+
+@pytest.mark.parametrize("key", cosmological.SPECIES_KEYS)
+def test_one_massive_neutrino_or_three(runs, refusal, key):
+    found = vector(runs, cosmological_parameters={"mnu": 0.4, key: 3})
+    three, one = (Cosmology(**D3A, m_nu=0.4, num_massive_neutrinos=x) for x in (3, 1))
+    assert worst(found, small_model().predict(three, BARYONS).vector) < 1e-6
+    assert worst(found, small_model().predict(one, BARYONS).vector) > 1e-3
+    for bad, message in [(2, "has 1 or 3"), ("1.0 1.0 3.0", key)]:
+        values = {"mnu": 0.4, key: bad}
+        assert message in refusal(lambda x=values: runs.small(cosmological_parameters=x))
 
 
 def test_ordinary_values_files_run(runs, capfd):

@@ -169,3 +169,33 @@ def test_cosmosis_adds_the_column_itself(runs, modules, capfd):
             warnings.simplefilter("always")
             assert pipeline.likelihood(point)[1] == [COSMO.h, mark]
     assert capfd.readouterr().err.count("Extrapolating: sigma8") == 1
+
+
+@pytest.mark.parametrize("sampler", ["emcee", "nautilus"])
+def test_the_summary_reads_what_cosmosis_writes(runs, sampler, tmp_path, capsys):
+    from cosmosis import Inifile, run_cosmosis
+
+    toy = runs.module(
+        "toy",
+        "x, y = block['a', 'x'], block['b', 'x']",
+        "block['likelihoods', 'toy_like'] = -(x**2 + y**2) / 2",
+        "block['bcm', 'extrapolated'] = float(x > 1)",
+    )
+    settings = {
+        "runtime": {"sampler": sampler, "root": runs.folder, "verbosity": "silent"},
+        "pipeline": {"modules": "toy", "extra_output": "bcm/extrapolated"},
+        "output": {"filename": tmp_path / "chain.txt", "format": "text"},
+        "emcee": {"walkers": 16, "samples": 500, "nsteps": 250, "random_start": "T"},
+        "nautilus": {"n_live": 200, "n_eff": 2000, "n_networks": 0, "seed": 1},
+        "toy": {"file": toy["toy.file"]},
+    }
+    settings = {name: {x: str(y) for x, y in keys.items()} for name, keys in settings.items()}
+    np.random.seed(0)  # noqa: NPY002
+    values = Inifile({name: {"x": "-5.0 0.0 5.0"} for name in "ab"})
+    assert run_cosmosis(settings, values=values) == 0
+    chain = load_chain(tmp_path / "chain")
+    assert sampler != "emcee" or chain.numrows == 0.7 * 16 * 500
+    assert chain.std("b--x") == pytest.approx(1, abs=0.15)
+    assert extrapolated_share(chain) == pytest.approx(0.159, abs=0.05)
+    assert main(["summary", str(tmp_path / "chain.txt")]) == 0
+    assert f"{100 * extrapolated_share(chain):.3g}% of the posterior" in capsys.readouterr().out
