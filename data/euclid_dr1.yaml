@@ -2,7 +2,9 @@
 
 # n(z) ~ (z / z0)^alpha exp[-(z / z0)^beta] up to z_max, or {file: my_nz.txt}.
 sources: {z0: 0.6363961030678928, alpha: 2, beta: 1.5, z_max: 3}
+# A disc; or in its place a map of the depth, as footprint: {file: depth.fits}.
 area_deg2: 2146
+footprint: null
 # One number is shared evenly between the source bins; a list gives each bin's own.
 galaxies_per_arcmin2: 30
 # The noise spectrum is sigma_e^2 / n.

@@ -10,6 +10,7 @@ from bcm_likelihood.cli.main import _parser
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [x for x in PAGES if "```python" in x.read_text()], ids=lambda x: x.name
 )

@@ -87,6 +87,7 @@ def test_every_corner_of_the_prior_keeps_the_particles_finite():
         box.baryonified(replace(BARYONS, log_eta=1))
 
 
+@pytest.mark.slow
 def test_particles_give_the_halo_models_response():
     spectra, (s, r), (s_model, r_model) = compare(0, STRONG, 50, 400_000, seeds=1, n_mesh=48)
     assert s.min() < 0.85

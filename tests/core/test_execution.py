@@ -19,6 +19,7 @@ def delicate(x, count):
     return {"value": 1e9 * jnp.diff(x**3 * CONSTANT)[0], "count": count + 1, "positive": x > 0}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("x64", [False, True])
 def test_transformations_keep_float64_inside(x64):
     def f(x):
@@ -39,6 +40,7 @@ def test_transformations_keep_float64_inside(x64):
         assert worst(result, expected) < 1e-5
 
 
+@pytest.mark.slow
 def test_traced_points_out_of_range_are_flagged_and_nan():
     model, masses = LensingModel(Sources(1.0, 1.0), map2=[2, 4]), jnp.array([14.0, 17.0])
 
@@ -68,6 +70,7 @@ assert not {"cobaya", "matplotlib", "healpy", "camb", "optax", "astropy"} & set(
     assert result.stdout + result.stderr == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("warm", "expected"), [(False, "value"), (True, "Use MPI, or a spawn pool")]
 )
@@ -94,6 +97,7 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
     assert expected in result.stdout
 
 
+@pytest.mark.slow
 def test_compilations_are_kept_without_leaving_a_switch_on(tmp_path):
     code = """
 import jax

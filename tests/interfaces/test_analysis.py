@@ -52,6 +52,7 @@ def direct(tmp_path_factory):
     return read_run(written(tmp_path_factory.mktemp("direct"), example()))
 
 
+@pytest.mark.slow
 def test_the_emulator_follows_the_integrals(tmp_path, emulator, direct):
     emulated = read_run(written(tmp_path, example(emulator=emulator)))
     points = np.random.default_rng(0).uniform(direct.low, direct.high, (40, 3))
@@ -71,6 +72,7 @@ def test_the_emulator_follows_the_integrals(tmp_path, emulator, direct):
     assert batch[1] == -np.inf
 
 
+@pytest.mark.slow
 def test_the_emulator_refuses_what_it_was_not_trained_for(emulator):
     cut = Likelihood(DATA, statistics=["map2"], emulator=emulator)
     assert cut.chi2(COSMO, BARYONS) < 0.3
@@ -97,6 +99,7 @@ def test_the_emulator_refuses_what_it_was_not_trained_for(emulator):
             Likelihood(data, emulator=emulator, **options)
 
 
+@pytest.mark.slow
 def test_fisher_equals_finite_differences(tmp_path, capsys):
     run = example(statistics=None)
     run["params"]["A_ia"] = {"prior": {"dist": "norm", "loc": 0, "scale": 0.5}}
@@ -116,6 +119,7 @@ def test_fisher_equals_finite_differences(tmp_path, capsys):
     assert "marginal" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_nuts_against_a_grid_and_the_plots(tmp_path, emulator, capsys):
     path = written(tmp_path, example(emulator=emulator))
     assert main(["nuts", str(path), "--steps", "400"]) == 0
@@ -175,6 +179,7 @@ def test_a_run_is_read_as_cobaya_reads_it(tmp_path):
     assert ours == pytest.approx(model.loglike(posterior.start)[0], rel=1e-6)
 
 
+@pytest.mark.slow
 def test_a_prior_wider_than_the_emulator_is_refused(tmp_path, emulator):
     run = example(emulator=emulator)
     run["params"]["S8"]["prior"]["min"] = 0.7
@@ -190,6 +195,7 @@ def test_nuts_starts_its_chains_apart(direct):
     assert (np.ptp(starts, axis=0) > sigma).all()
 
 
+@pytest.mark.slow
 def test_contamination_and_cuts(tmp_path, capsys):
     def run(*arguments):
         assert main([*map(str, arguments), "-o", str(tmp_path / "out.npz"), "--force"]) == 0
@@ -239,6 +245,7 @@ def test_contamination_and_cuts(tmp_path, capsys):
     assert "already has baryons" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_the_forecast_of_a_small_survey(tmp_path):
     settings = yaml.safe_load((ROOT / "yaml_examples/paper_forecast.yaml").read_text())
     settings["survey"] = {"map2": [4, 32], "map3": [16], "accuracy": 0.5}

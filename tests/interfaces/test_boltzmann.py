@@ -62,6 +62,7 @@ def joint(code="camb", likelihoods=None, params=None, **extra_args):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", CODES)
 def test_products_for_other_likelihoods(code, monkeypatch):
     installed(code)
@@ -216,6 +217,7 @@ def test_tabulated_dark_energy_is_taken_from_camb():
         cosmology_of(ours_alone("camb", CAMB, wde_w_array=-1 + 0.3 * np.sin(9 * a) ** 2, **tables))
 
 
+@pytest.mark.slow
 def test_class_counts_all_its_matter_and_takes_masses_as_text():
     installed("classy")
     params = CLASS | {"m_ncdm": {"value": "lambda h: '0.05,0.1'", "derived": False}}

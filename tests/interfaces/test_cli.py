@@ -14,6 +14,7 @@ from emulator_core.training import camb_runs
 from emulator_core.training.linear_training import fit_linear, linear_errors
 
 
+@pytest.mark.slow
 def test_mock_makes_the_shipped_example(tmp_path, capsys):
     path = tmp_path / "new" / "set.npz"
     assert main(["mock", "-o", str(path)]) == 0
@@ -28,6 +29,7 @@ def test_mock_makes_the_shipped_example(tmp_path, capsys):
     assert "pass --force" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_mock_of_another_survey(tmp_path):
     (tmp_path / "nz.csv").write_text("z_mid,a,b\n0.1,0,0\n0.4,2,0\n0.7,1,1\n1.0,0,2\n1.3,0,0\n")
     (tmp_path / "survey.yaml").write_text(
@@ -83,6 +85,7 @@ def test_help_does_not_load_jax():
     assert run_python(code).stdout == "False\n"
 
 
+@pytest.mark.slow
 def test_retraining_the_halo_response(tmp_path):
     options = ["-o", str(tmp_path), "--work", str(tmp_path), "--effort", "0.002"]
     assert main(["retrain", "halo", *options]) == 0
@@ -94,6 +97,7 @@ def test_retraining_the_halo_response(tmp_path):
     assert rough.networks["R"].accuracy["paper's box"]["68%"] < 0.03
 
 
+@pytest.mark.slow
 def test_retraining_the_linear_spectrum(tmp_path):
     arguments = [
         "retrain",

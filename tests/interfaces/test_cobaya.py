@@ -122,6 +122,7 @@ def test_rejections_are_logged_once_and_bugs_stop_the_run(caplog, monkeypatch):
         model.loglike({"sigma8": 0.7} | TABLE_4)
 
 
+@pytest.mark.slow
 def test_the_example_samples_a_mock_of_a_real_n_of_z(tmp_path, monkeypatch, capsys):
     nz = reference("nofz/nofz_FS2_mean.dat")
     monkeypatch.chdir(tmp_path)

@@ -98,6 +98,7 @@ def sample(examples, *options, launcher=(), flags=()):
     return shell(*launcher, *arguments, "-p", *options, cwd=examples.parent)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "mpi"),
     [
@@ -121,6 +122,7 @@ def test_samplers(examples, options, mpi):
     assert chain[chain[:, -1].argmax(), :2] == pytest.approx([0.306, 0.815], abs=0.003)
 
 
+@pytest.mark.slow
 def test_the_test_and_fisher_samplers(examples):
     result = sample(examples, "runtime.sampler=test fisher")
     assert result.returncode == 0, result.stdout + result.stderr
@@ -150,6 +152,7 @@ def test_maxlike_finds_the_minimum_from_afar(runs):
     assert output.rows[-1][2] == pytest.approx(truth[2], abs=5e-4)
 
 
+@pytest.mark.slow
 def test_forked_workers_are_refused_at_once(examples):
     result = sample(examples, "runtime.sampler=emcee", flags=["--smp", "2"])
     assert result.returncode != 0

@@ -14,6 +14,7 @@ from emulator_core.datasets.rows import all_rows
 EXAMPLE = load_data("euclid_dr1")
 
 
+@pytest.mark.slow
 def test_des_shear_with_its_scale_cuts():
     path = reference("des_y3/xipm.fits")
     data, raw = load_data(path), fits.open(path)
@@ -166,6 +167,7 @@ def test_xi_plus_and_xi_kappa_do_not_count_twice():
         Likelihood(DataSet(EXAMPLE.sources, rows, np.ones(2), np.eye(2)))
 
 
+@pytest.mark.slow
 def test_predict_prints_and_saves(tmp_path, capsys):
     (tmp_path / "survey.yaml").write_text("map2: [2, 32]\naccuracy: 1")
     arguments = ["predict", str(tmp_path / "survey.yaml")]

@@ -27,11 +27,13 @@ def map3(radii, **options):
     return LensingModel(euclid_sources(), rows=rows, **options).predict(COSMO).vector
 
 
+@pytest.mark.slow
 def test_a_wide_range_gives_the_complete_integral():
     radii = [(8, 8, 8), (8, 8, 16)]
     assert worst(map3(radii, map3_range=np.geomspace(0.3, 160, 61)), map3(radii)) < 0.01
 
 
+@pytest.mark.slow
 def test_a_cut_range_equals_fastnc_through_treecorr(monkeypatch):
     radii = [(7, 7, 7), (25, 25, 25), (14, 7, 7)]
     ours = map3(radii, map3_range=DES_EDGES)
@@ -41,6 +43,7 @@ def test_a_cut_range_equals_fastnc_through_treecorr(monkeypatch):
     assert np.array_equal(map3(radii, map3_range=DES_EDGES), ours)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("des")
 def test_map3_follows_the_des_model_and_fits_the_data():
     posterior = read_run(EXAMPLES / "des_y3_map3.yaml")
@@ -50,6 +53,7 @@ def test_map3_follows_the_des_model_and_fits_the_data():
     assert likelihood.chi2(*posterior.point(posterior.best_fit(starts=1))) < 100
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("des")
 @pytest.mark.parametrize("name", ["map3", "xipm"])
 def test_the_three_interfaces_agree(tmp_path, name):

@@ -109,6 +109,7 @@ def unchanged(files):
     return in_python(Likelihood.from_file(files["data"], **BASE), POINT)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CHANGES)
 def test_every_option_moves_ln_l_alike_in_python_and_cobaya(files, unchanged, name):
     option = {name: changed(name, files)}
@@ -209,6 +210,7 @@ def test_two_blocks_of_one_survey_must_be_declared_independent(files, unchanged)
     assert model.loglike({})[0] == pytest.approx(2 * unchanged)
 
 
+@pytest.mark.slow
 def test_two_surveys_do_not_share_a_shift(files, unchanged):
     second = {"class": LENSING, "data_file": files["second"]} | BASE
     with pytest.raises(LoggedError, match="dz_1 would apply to both"):

@@ -95,6 +95,7 @@ def test_the_theorys_error_does_not_hide_a_singular_covariance():
         Likelihood(replace(DATA, covariance=np.cov(mocks, rowvar=False)))
 
 
+@pytest.mark.slow
 def test_gradients_equal_finite_differences_without_64_bit_jax(likelihood):
     start = D3A | TABLE_4 | {"sigma8": 0.8, "m_nu": 0.1, "w0": -0.9, "wa": 0.1}
 

@@ -183,6 +183,7 @@ def test_the_correction_for_mocks_falls_on_their_block_alone():
     assert joint.chi2(COSMO, BARYONS) < 0.1
 
 
+@pytest.mark.slow
 def test_files_are_joined_by_an_analytic_correlation(tmp_path):
     whole = EXAMPLE.select(["map2", "map3"], {"map2": [16, None], "map3": [16, None]})
     whole.select("map2").save(tmp_path / "second.npz")

@@ -41,6 +41,7 @@ def data_sets(draw):
     return DataSet(sources, rows, values, factors @ factors.T, notes=draw(NOTES), **extras)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["set.npz", "set.fits", "set.sacc", "set.fits.gz", "set.hdf5", "set.h5", "set.hdf5.gz"]
 )

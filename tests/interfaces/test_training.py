@@ -36,6 +36,7 @@ def table(tmp_path):
     return str(tmp_path / "s.npz")
 
 
+@pytest.mark.slow
 def test_training_s_and_r(table, tmp_path):
     rng = np.random.default_rng(1)
     log_mc, z = np.repeat(rng.uniform([12, 0], [15, 2], (120, 2)), 30, axis=0).T
@@ -74,6 +75,7 @@ def test_training_s_and_r(table, tmp_path):
         response.power(1, 1, COSMO, Baryons(**TABLE_4 | {"log_mc": 15.5}))
 
 
+@pytest.mark.slow
 def test_a_killed_run_goes_on_and_gives_the_same_network(table, tmp_path, capsys):
     def command(folder, steps="60000"):
         return ["train", table, "-o", str(tmp_path / folder), "--steps", steps, "--hidden", "8"]

@@ -26,6 +26,7 @@ def no_signal(ell, _):
     return 0 * ell
 
 
+@pytest.mark.slow
 def test_the_noise_of_xi_is_that_of_the_galaxies_own_pairs():
     rng, edges = np.random.default_rng(0), np.array([10.0, 14, 40, 56, 110, 154])
     # The second bin covers another field, with other holes, and overlaps the first.
@@ -106,6 +107,7 @@ def settings(tmp_path):
     return given | {"footprint": {"file": tmp_path / "depth.fits"}, "baryons": None}, depth
 
 
+@pytest.mark.slow
 def test_a_depth_map_in_the_settings(settings, tmp_path):
     given, depth = settings
     data = Survey.from_settings(given | {"xi_plus": [1, 2], "accuracy": 1}).mock()

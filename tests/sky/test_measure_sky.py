@@ -31,6 +31,7 @@ def measure(folder, settings):
     )
 
 
+@pytest.mark.slow
 def test_the_example_recovers_its_model(tmp_path):
     settings = yaml.safe_load((ROOT / "yaml_examples/sky.yaml").read_text())
     settings |= {"map2": [100, 160], "map3": [100], "xi_kappa": [120, 240]}
@@ -131,6 +132,7 @@ def test_the_shear_of_takahashis_maps(tmp_path, capsys):
     assert "multiplied by [-1, 1]" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("area", "patches", "n_mocks"),
     [(41253, 2, 199), pytest.param(4700, 19, 400, marks=pytest.mark.slow)],

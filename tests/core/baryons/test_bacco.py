@@ -91,6 +91,7 @@ def test_our_evaluation_equals_baccoemu(tmp_path, protocol):
     assert worst(ours.power(c, 2 / 3, cosmo, STRONG), np.asarray(power(k=c, **point)[1])) < 1e-5
 
 
+@pytest.mark.slow
 def test_beyond_its_range(tmp_path):
     response, point = load_response(bacco_files.write_folder(tmp_path)), (1, COSMO, BARYONS)
     assert response.power(100, *point) == response.power(17.66, *point)
@@ -171,6 +172,7 @@ def test_a_failed_fetch_leaves_nothing(server, cache, capsys, path, options, mes
     assert not cache.exists()
 
 
+@pytest.mark.slow
 def test_two_processes_at_once(server, digest, cache):
     command = [sys.executable, "-m", "bcm_likelihood.cli.main", "fetch", "bacco", "--force"]
     command += ["--from", f"{server}/boost.zip", "--sha256", digest, "--unverified"]

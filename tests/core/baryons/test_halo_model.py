@@ -107,6 +107,7 @@ def test_haloes_equal_pyccl(z, per_dex, bias, concentration):
     assert worst(ours.concentration[chosen], concentration) < 1e-3
 
 
+@pytest.mark.slow
 def test_the_constants_are_those_that_the_calibration_finds():
     np.testing.assert_allclose(calibrate(), CALIBRATED, atol=1e-3)
     power, bispectrum = deviations(CALIBRATED)
@@ -121,6 +122,7 @@ def test_the_recorded_values_are_quoted_correctly():
     )
 
 
+@pytest.mark.slow
 def test_the_point_of_arico_2021_which_is_not_fitted():
     k, *expected = np.loadtxt(COMPUTED / "bacco/arico2021_S.txt", unpack=True)
     cosmo = Cosmology(Omega_m=0.31, Omega_b=0.049, sigma8=0.81, h=0.67, n_s=0.965)

@@ -33,12 +33,14 @@ def test_networks_follow_the_halo_model_at_new_nodes(box):
         assert (np.percentile(sizes, [68, 95]) < limits).all()
 
 
+@pytest.mark.slow
 def test_networks_and_halo_model_give_the_same_statistics():
     scales = {"map2": [2, 8], "map3": [2, 8]}
     ours, direct = (LensingModel(Sources(1, 1), **scales, response=x) for x in (HALO, HaloModel()))
     assert worst(ours.predict(*POINT).vector, direct.predict(*POINT).vector) < 2e-3
 
 
+@pytest.mark.slow
 def test_slopes_in_the_scale_factor():
     evolving = Baryons(**TABLE_4, log_mc_slope=3, log_eta_slope=-0.4)
     then = Baryons(**TABLE_4 | {"log_mc": 12.5, "log_eta": -0.15})

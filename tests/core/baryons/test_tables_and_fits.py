@@ -84,6 +84,7 @@ def test_a_table_gives_back_the_function_that_it_samples(table):
         MatterSpectra(COSMO, response=table)
 
 
+@pytest.mark.slow
 def test_a_table_in_cobaya_samples_no_baryon_parameter(table):
     def model(response):
         theory = {"Gravity": None, "Feedback": {"response": response}}
@@ -109,6 +110,7 @@ def test_the_tng_formula_equals_takahashis_code():
     assert worst(load_response("tng").bispectrum(*arguments, COSMO, BARYONS), expected) < 1e-6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RUNS)
 def test_real_tables_and_the_halo_response_fitted_to_them(name):
     path = reference(f"hydro/foreman2020_{name}.npz")
@@ -125,6 +127,7 @@ def test_real_tables_and_the_halo_response_fitted_to_them(name):
         assert residuals["R"] < 0.02
 
 
+@pytest.mark.slow
 def test_all_flamingo_models_are_fitted():
     path = reference("hydro/flamingo_S.npz")
     names = np.load(path)["names"]
@@ -139,6 +142,7 @@ def test_all_flamingo_models_are_fitted():
         load_response(path)
 
 
+@pytest.mark.slow
 def test_bcm_fit_recovers_parameters_and_slopes(tmp_path, capsys):
     truth = TABLE_4 | {"log_beta": 0.1, "log_mc_slope": 0.8}
     table = write_table(tmp_path / "run.npz", Baryons(**truth))
@@ -157,7 +161,7 @@ def test_bcm_fit_recovers_parameters_and_slopes(tmp_path, capsys):
     [
         ({"S": np.ones((5, 2))}, r"S has shape \(5, 2\), not \(2, 5\)"),
         ({"S": np.zeros((2, 5))}, "must be positive"),
-        ({"S": np.full((2, 5), np.nan)}, "at least 4 usable"),
+        ({"S": np.full((2, 5), np.nan)}, "at least 2 usable"),
         ({"S": None}, "need z >= 0, and S with k"),
         ({"triangles": [[1, 3, 1]], "R": [[1], [1]]}, r"\[3.0, 1.0, 1.0\] is open"),
     ],

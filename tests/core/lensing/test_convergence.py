@@ -18,6 +18,7 @@ def both(sources, **scales):
     return [LensingModel(sources, **scales, accuracy=x) for x in (1, CONVERGED)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sources", "radii"),
     [

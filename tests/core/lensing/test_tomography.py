@@ -42,6 +42,7 @@ def u(radius, ell):
     return (radius * ARCMIN * ell) ** 2 / 2 * np.exp(-((radius * ARCMIN * ell) ** 2) / 2)
 
 
+@pytest.mark.slow
 def test_against_plain_sums(model):
     z = np.arange(0.02, 1.4, 0.025)
     chi, slope, q = plain_kernels(z)
@@ -83,6 +84,7 @@ def test_each_radius_stays_with_its_bin(model):
     assert Row("map3", (1, 1, 2), (3.0, 9.0, 9.0)) in keys
 
 
+@pytest.mark.slow
 def test_rows_in_any_order_and_rescaled_counts(model):
     order = np.random.default_rng(0).permutation(len(model.rows))
     rows = [model.rows[i] for i in order]
