@@ -18,6 +18,7 @@ from tqdm import tqdm
 
 from bcm_likelihood.plots.figures import panels, save_figure
 from emulator_core import Baryons, Cosmology, MatterSpectra, load_response
+from emulator_core.cosmology.published_priors import PUBLISHED
 from emulator_core.errors import ExtrapolationWarning, OutOfRangeError
 from emulator_core.training.nbody_runs import OVERLAP, K, Runs, cached_runs, draw
 from emulator_core.training.nbody_training import HELD_OUT_Z, SHARED, held_out_runs
@@ -29,6 +30,7 @@ import camb_spectra  # noqa: E402
 MODELS = ("halofit", "hmcode2020", "nbody")
 EMULATORS = ("GokuNEmu", "Dark Emulator 2", "EuclidEmulator2")
 MIRA_TITAN = "Mira-Titan IV"
+TARGETS = {"P": 0.01, "S": 0.003}
 WAVES = K[SHARED]
 #: Where Mira-Titan overlaps with the other three.
 ALL_FOUR = {name: ends for name, ends in OVERLAP.items() if name != "Omega_b"} | {
@@ -180,7 +182,7 @@ def against_emulators(work: Path, python: str, *, stored: bool) -> None:
 
 def store_camb() -> None:
     """CAMB's P and S for two cosmologies from each prior."""
-    points = [x for prior in camb_spectra.PRIORS for x in camb_spectra.draws(prior, 2, seed=2)]
+    points = [x for i, prior in enumerate(PUBLISHED, 20) for x in camb_spectra.draws(prior, 2, i)]
     runs = [camb_spectra.Camb(point | {"num_massive_neutrinos": 1}) for point in points]
     heats = np.linspace(7.3, 8.3, len(runs))
     power = np.array([run.hmcode() for run in runs])
@@ -202,9 +204,9 @@ def against_camb(count: int) -> None:
     """HMcode and its feedback, to k = 20 h/Mpc and z = 3, from CAMB's linear spectrum and ours."""
     k, z, response = camb_spectra.K, camb_spectra.Z[:, None], load_response("hmcode2020")
     heats = np.random.default_rng(0).uniform(7.3, 8.3, count)
-    for prior in camb_spectra.PRIORS:
+    for seed, prior in enumerate(PUBLISHED, 10):
         errors: dict[str, list[np.ndarray]] = {}
-        for point, heat in zip(camb_spectra.draws(prior, count, seed=1), heats, strict=True):
+        for point, heat in zip(camb_spectra.draws(prior, count, seed), heats, strict=True):
             run = camb_spectra.Camb(point)
             power = run.hmcode()
             ratio = run.hmcode(heat) / power
@@ -212,18 +214,16 @@ def against_camb(count: int) -> None:
                 ("table", run.cosmo),
                 ("embedded", replace(run.cosmo, linear=None)),
             ]:
-                try:
-                    ours = MatterSpectra(cosmo, gravity="hmcode2020").power(k, z)
-                except OutOfRangeError:
-                    continue
+                ours = MatterSpectra(cosmo, gravity="hmcode2020").power(k, z)
                 errors.setdefault(f"P, {source}", []).append(ours / power - 1)
                 ours = response.power(k, z, cosmo, Baryons(log_T_agn=heat))
                 errors.setdefault(f"S, {source}", []).append(ours / ratio - 1)
         for label, found in errors.items():
             worst = np.abs(found).max(axis=(1, 2))
             print(
-                f"{prior:6}{label:12}{len(found):3} of {count}: {summary(np.array(found))}, "
-                f"median worst {np.median(worst):.2%}"
+                f"{prior:13}{label:12} {count} draws: {summary(np.array(found))}, "
+                f"median worst {np.median(worst):.2%}, "
+                f"{(worst > TARGETS[label[0]]).sum()} over the target"
             )
 
 

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from emulator_core import Cosmology, LinearTable
+from emulator_core import Cosmology, LinearTable, cosmology_from
+from emulator_core.cosmology.parameters import SPECIES
+from emulator_core.cosmology.published_priors import PUBLISHED, draw
 
 #: Where HMcode is compared; the redshifts lie between the nodes of its tables too.
 K = np.geomspace(1e-3, 20, 120)
@@ -10,56 +12,20 @@ Z = np.array([0, 0.12, 0.4, 0.75, 1.2, 1.7, 2.3, 3])
 _TABLE_Z = np.union1d(Z, [0.25, 0.55, 1, 2, 2.65, 3.5, 4.2, 5])
 _TABLE_K = np.exp(np.r_[-9.2:-4.6:0.1, -4.6:0:0.025, 0:5.01:0.1])
 
-PRIORS = {
-    "DES": {
-        "Omega_m": (0.1, 0.9),
-        "A_s": (0.5e-9, 5e-9),
-        "h": (0.55, 0.91),
-        "Omega_b": (0.03, 0.07),
-        "n_s": (0.87, 1.07),
-        "m_nu": (0.0, 0.6),
-        "w0": (-2, -1 / 3),
-    },
-    "KiDS": {
-        "S8": (0.1, 1.3),
-        "omega_c": (0.051, 0.255),
-        "omega_b": (0.019, 0.026),
-        "h": (0.64, 0.82),
-        "n_s": (0.84, 1.1),
-    },
-    "w0-wa": {
-        "Omega_m": (0.2, 0.45),
-        "S8": (0.65, 0.95),
-        "h": (0.6, 0.8),
-        "Omega_b": (0.04, 0.06),
-        "n_s": (0.9, 1.0),
-        "m_nu": (0.0, 0.3),
-        "w0": (-2, 0),
-        "wa": (-3, 2),
-    },
-}
-
 
 def draws(prior, count, seed=0):
-    """Points with A_s or S8, of which every other has three massive neutrinos."""
-    rng, points = np.random.default_rng(seed), []
-    while len(points) < count:
-        point = {
-            "m_nu": 0.06,
-            "w0": -1.0,
-            "wa": 0.0,
-            "num_massive_neutrinos": 1 + len(points) % 2 * 2,
-        }
-        point |= {name: rng.uniform(*ends) for name, ends in PRIORS[prior].items()}
-        if "omega_c" in point:
-            baryons, dark = point.pop("omega_b"), point.pop("omega_c") + point["m_nu"] / 93.04
-            point |= {
-                "Omega_b": baryons / point["h"] ** 2,
-                "Omega_m": (baryons + dark) / point["h"] ** 2,
-            }
-        if point["w0"] + point["wa"] < 0:
-            points.append(point)
-    return points
+    """Points of a published prior, with one massive neutrino and three in turn."""
+    points = draw(PUBLISHED[prior], count, seed)
+    return [{"w0": -1.0, "wa": 0.0, **x, SPECIES: (1, 3)[i % 2]} for i, x in enumerate(points)]
+
+
+def wide_cosmologies(count=25):
+    """Draws from every published prior, and the weakest and the strongest field in them."""
+    corner = {"Omega_b": 0.07, "h": 0.55, "n_s": 0.87, "m_nu": 0.6, "w0": -1e-3, "A_s": 0.5e-9}
+    other = {"Omega_b": 0.03, "h": 0.91, "n_s": 1.07, "w0": -2, "wa": -3, "A_s": 5e-9}
+    points = [x for prior in PUBLISHED for x in draws(prior, count)]
+    points += [corner | {"Omega_m": 0.1}, other | {"Omega_m": 0.9}]
+    return [cosmology_from(**point | {SPECIES: 1}) for point in points]
 
 
 class Camb:

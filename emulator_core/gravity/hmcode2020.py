@@ -11,13 +11,13 @@ from emulator_core._jax.arrays import Array, Floats
 from emulator_core._jax.checks import Checks
 from emulator_core._jax.numerics import lookup, matmul
 from emulator_core.cosmology.eisenstein_hu import ln_smooth_power
-from emulator_core.cosmology.grids import EPOCHS, LN_X, LN_X_WEIGHTS, wavenumber_position
+from emulator_core.cosmology.grids import LN_X, LN_X_WEIGHTS, wavenumber_position
 from emulator_core.cosmology.universe import Universe
 from emulator_core.gravity import GRAVITY, Gravity
 from emulator_core.gravity.halofit import Halofit
 from emulator_core.gravity.nbody_range import check_range
 from emulator_core.gravity.nonlinear_scale import NonlinearScale
-from emulator_core.haloes.hmcode import HALO_EPOCHS, LN_K, damped_one_halo, population, to_redshifts
+from emulator_core.haloes.hmcode import COLUMNS, LN_K, damped_one_halo, population, to_redshifts
 
 #: The nodes of `LN_X` that can hold baryon wiggles.
 _WIGGLY = np.flatnonzero((np.log(0.5) < LN_X) & (np.log(400.0) > LN_X))
@@ -53,7 +53,7 @@ def _wiggles(universe: Universe) -> jax.Array:
 def _ln_displacement(universe: Universe) -> jax.Array:
     """ln sigma_v^2 = ln Int dk P / (6 pi^2) on `HALO_EPOCHS`."""
     linear = universe.linear
-    power = jnp.exp(linear.ln_power[:, np.isin(EPOCHS, HALO_EPOCHS)])
+    power = jnp.exp(linear.ln_power[:, COLUMNS])
     return jnp.log(matmul(LN_X_WEIGHTS * np.exp(LN_X) / (6 * np.pi**2), power)) - linear.ln_horizon
 
 
@@ -77,11 +77,11 @@ class HMcode2020(Halofit):
     @classmethod
     def tabulate(cls, universe: Universe) -> HaloTables:  # type: ignore[override]
         """The one-halo term, the wiggles, and what the fitted parameters depend on."""
-        haloes, cosmo = population(universe), universe.cosmo
+        haloes = population(universe)
         window = haloes.window(LN_K, 5.196, bloating=0.1281 * jnp.exp(-0.3644 * haloes.ln_sigma8))
         return HaloTables(
             scale=super().tabulate(universe),
-            ln_one_halo=haloes.ln_one_halo((window * cosmo.Omega_cold / cosmo.Omega_m) ** 2),
+            ln_one_halo=haloes.ln_one_halo((window * haloes.cold_share) ** 2),
             ln_sigma8=haloes.ln_sigma8,
             n_eff=haloes.n_eff,
             ln_displacement=_ln_displacement(universe),

@@ -37,8 +37,8 @@ def _matrices(epochs: tuple[float, ...]) -> tuple[Floats, Floats]:
     return basis(epochs), integral(HISTORY[-1]) - integral(epochs)
 
 
-def spherical_collapse(epochs: Floats, cosmo: Cosmology) -> Collapse:
-    """The fits of Appendix A at ``epochs`` = ln(1 + z).
+def spherical_collapse(epochs: Floats, cosmo: Cosmology, f_nu: Array) -> Collapse:
+    """The fits of Appendix A at ``epochs`` = ln(1 + z), where a share ``f_nu`` does not cluster.
 
     They depend on how far g and its integral G = Int g dln a have fallen behind a.
     """
@@ -53,7 +53,7 @@ def spherical_collapse(epochs: Floats, cosmo: Cosmology) -> Collapse:
     def fit(constant: float, linear: float, square: float, summed: float) -> Array:
         return constant + linear * lag + square * lag**2 + summed * summed_lag
 
-    log_matter, f_nu = jnp.log10(matter_fraction(-epochs, cosmo)), cosmo.Omega_nu / cosmo.Omega_m
+    log_matter = jnp.log10(matter_fraction(-epochs, cosmo))
     threshold = 1 + fit(-0.0069, -0.0208, 0.0312, 0.0021) * log_matter
     threshold += fit(0.0001, -0.0647, -0.0417, 0.0646)
     overdensity = 1 + fit(-0.79, -10.17, 2.51, 6.51) * log_matter

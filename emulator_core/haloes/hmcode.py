@@ -21,16 +21,18 @@ from emulator_core._jax.numerics import (
     spline_basis,
     with_slope,
 )
+from emulator_core.cosmology.background import matter_fraction
 from emulator_core.cosmology.epochs import at_redshifts
 from emulator_core.cosmology.grids import EPOCHS, LN_X, wavenumber_position
+from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.cosmology.universe import Universe
 from emulator_core.cosmology.variance import top_hat_weights
 from emulator_core.haloes.collapse import HISTORY, spherical_collapse
 from emulator_core.haloes.nfw_window import nfw_window
 
-_STRIDE = 4
-#: ln(1 + z) at which haloes are tabulated.
-HALO_EPOCHS = EPOCHS[::_STRIDE]
+#: The `EPOCHS` at which haloes are tabulated. They are closer where dark energy sets in.
+COLUMNS = np.array([0, 2, 5, 8, 12, 16, 21, 26, 32])
+HALO_EPOCHS = EPOCHS[COLUMNS]
 #: ln k in h/Mpc at which one-halo terms are tabulated. Beyond, they are power laws.
 LN_K = np.log(0.01) + 0.44 * np.arange(32)
 
@@ -43,6 +45,8 @@ _STEPS = 0.23 + 4.7 / 7 * np.exp(-_INDEX / 7)
 _SEED = 0.01
 #: CAMB continues the linear spectrum as a power law beyond this ln k.
 _LN_K_LAST = np.log(100.0)
+#: Neutrinos that still cluster at this k in h/Mpc count as cold matter, as from CAMB 2.1 on.
+_K_HALOES = 3.0
 
 
 class Population(NamedTuple):
@@ -54,6 +58,7 @@ class Population(NamedTuple):
     ln_concentration: Array  # without its amplitude B (Eq. 20)
     weight: Array  # n M^2 / rho^2 of each bin in (Mpc/h)^3, over exp(ln_rarity)
     ln_rarity: Array  # kept apart, since it may underflow
+    cold_share: Array  # of the matter, which haloes can hold
     ln_sigma8: Array  # of cold matter
     n_eff: Array  # -3 - dln sigma^2 / dln R where nu = 1
 
@@ -100,30 +105,40 @@ def _variance_weights() -> Floats:
     return np.concatenate([whole @ values, whole @ basis(fine, 1), seed @ values])
 
 
-def _ln_cold_share(ln_k: Array, ln_growth: Array, universe: Universe) -> jax.Array:
-    """ln(P_cold / P)[k, epoch] of Eisenstein & Hu (1999, astro-ph/9710252, Eqs. 11-14)."""
-    cosmo, theta = universe.cosmo, 2.7255 / 2.7
-    f_nu = cosmo.Omega_nu / cosmo.Omega_m + 1e-8
-    q = jnp.exp(ln_k) * theta**2 / (cosmo.Omega_m * cosmo.h)
-    streaming = (
-        17.2 * (1 + 0.488 * f_nu ** (-7 / 6)) * (cosmo.num_massive_neutrinos * q) ** 2 / f_nu
-    )
-    since_equality = (1 + 2.5e4 * cosmo.Omega_m * cosmo.h**2 / theta**4) * jnp.exp(ln_growth)
-    infall = (1 + streaming[:, None]) ** -0.7 * since_equality**0.7
-    exponent = 6 * f_nu / (5 + jnp.sqrt(25 - 24 * f_nu)) / 0.7
-    return 2 * exponent * jnp.log((1 + infall) / (jnp.exp(jnp.log1p(-f_nu) / exponent) + infall))
+def _clustered_share(k: ArrayLike, cosmo: Cosmology) -> jax.Array:
+    """delta / delta_cold on `HALO_EPOCHS`, along a last axis.
+
+    The neutrinos' contrast falls below delta beyond their free-streaming scale k_fs. The form is
+    about 1 / (1 + k / k_fs)^2, with constants fitted to CAMB's transfer functions.
+    """
+    mass, f_nu = cosmo.m_nu / cosmo.num_massive_neutrinos, cosmo.Omega_nu / cosmo.Omega_m
+    k_fs = 1.51 * mass * jnp.sqrt(cosmo.Omega_m * np.exp(-HALO_EPOCHS))
+    lag = 1.91 * matter_fraction(-HALO_EPOCHS, cosmo) ** -0.116
+    return (1 - f_nu) / (1 - f_nu * k_fs**2 / (k_fs**2 + lag * k_fs * k + 1.75 * k**2))
 
 
-def _cold_variance_per_ln_k(ln_growth: Array, universe: Universe) -> jax.Array:
+def _ln_baryon_pressure(ln_k: Array, cosmo: Cosmology) -> jax.Array:
+    """What the embedded ln P lacks of the baryons' Jeans damping, which grows as k^2.
+
+    It has the damping to 55 h/Mpc, and its tangent beyond. The rest, fitted to CAMB's, is under 3%
+    at 100 h/Mpc. But it sets the slope there, and so n_eff in a field that is barely nonlinear.
+    """
+    beyond = 2 * jnp.clip(ln_k - np.log(55.0), 0, 1)
+    return -0.0075 * cosmo.Omega_b / cosmo.Omega_m**2 * (jnp.exp(beyond) - 1 - beyond)
+
+
+def _cold_variance_per_ln_k(universe: Universe) -> jax.Array:
     """Delta^2[k, epoch] of cold matter on `LN_X`."""
     linear = universe.linear
-    ln_k, ln_power = LN_X - linear.ln_horizon, linear.ln_power[:, ::_STRIDE]
+    ln_k, ln_power = LN_X - linear.ln_horizon, linear.ln_power[:, COLUMNS]
+    if universe.cosmo.linear is None:
+        ln_power += _ln_baryon_pressure(ln_k, universe.cosmo)[:, None]
     ends = wavenumber_position(_LN_K_LAST - np.array([0.02, 0.0]) + linear.ln_horizon)
     before, last = lookup(ln_power.T, ends).T
     beyond = (ln_k - _LN_K_LAST)[:, None]
     ln_power = jnp.where(beyond > 0, last + (last - before) / 0.02 * beyond, ln_power)
-    ln_cold = ln_power + _ln_cold_share(ln_k, ln_growth, universe)
-    return jnp.exp(ln_cold + 3 * ln_k[:, None]) / (2 * np.pi**2)
+    clustered = _clustered_share(jnp.minimum(jnp.exp(ln_k), _K_HALOES)[:, None], universe.cosmo)
+    return jnp.exp(ln_power + 3 * ln_k[:, None]) / (2 * np.pi**2 * clustered**2)
 
 
 def _position_of(value: Array, falling: Array) -> Array:
@@ -141,8 +156,9 @@ def _rounded_ramp(x: Array, width: float = 0.08) -> jax.Array:
 
 def population(universe: Universe) -> Population:
     """Sheth & Tormen's (1999) mass function, and the concentrations of Bullock et al. (2001)."""
-    collapse = spherical_collapse(HALO_EPOCHS, universe.cosmo)
-    variances = matmul(_variance_weights(), _cold_variance_per_ln_k(collapse.ln_growth, universe))
+    cold_share = _clustered_share(_K_HALOES, universe.cosmo)
+    collapse = spherical_collapse(HALO_EPOCHS, universe.cosmo, 1 - cold_share)
+    variances = matmul(_variance_weights(), _cold_variance_per_ln_k(universe))
     variance, fall, of_seed = jnp.split(variances, 3)
     ln_radius, ln_sigma = _LN_R + universe.linear.ln_horizon, jnp.log(variance) / 2
     ln_threshold, steepness = jnp.log(collapse.threshold), fall / variance / 2
@@ -166,6 +182,7 @@ def population(universe: Universe) -> Population:
         ln_concentration=formation - HALO_EPOCHS + collapse.ln_dark_energy_factor,
         weight=per_ln_nu * steepness * (volume * _STEPS)[:, None],
         ln_rarity=-square[0] / 2,
+        cold_share=cold_share,
         ln_sigma8=lookup_few(ln_sigma.T, at_8)[:, 0],
         n_eff=2 * lookup_columns(steepness, nonlinear) - 3,
     )

@@ -42,7 +42,7 @@ def _ln_terms(haloes: Population, cosmo: Cosmology, heat: ArrayLike) -> list[jax
     ln_mass = jnp.log(4 * np.pi / 3 * CRITICAL_DENSITY * cosmo.Omega_m) + 3 * haloes.ln_radius
     log_half_kept = 13.87 + 1.81 * heat + (-0.108 + 0.195 * heat) * _Z
     kept = jax.nn.sigmoid(2 * (ln_mass - np.log(10) * log_half_kept))
-    without_stars = (cosmo.Omega_cold - cosmo.Omega_b * (1 - kept)) / cosmo.Omega_m * window
+    without_stars = (haloes.cold_share - cosmo.Omega_b / cosmo.Omega_m * (1 - kept)) * window
     of_stars = 1 - kept * window
     products = (without_stars**2, without_stars * of_stars, of_stars**2)
     return [haloes.ln_one_halo(product) for product in products]
@@ -93,7 +93,7 @@ class HMcodeFeedback(Response):
         """The linear spectrum and both one-halo terms at ``z``."""
         tables, heat = universe.tabulate(cosmo), baryons.given["log_T_agn"] - 7.8
         haloes, (epochs, checks) = population(tables), tables.checked_at(z)
-        window = haloes.window(_LN_K, 4.0) * cosmo.Omega_cold / cosmo.Omega_m
+        window = haloes.window(_LN_K, 4.0) * haloes.cold_share
         rows = [haloes.ln_one_halo(window**2), *_ln_terms(haloes, cosmo, heat)]
         at_z = to_redshifts(jnp.concatenate([*rows, haloes.ln_sigma8[None]]), z)
         gravity, a, b, c = jnp.split(at_z[:-1], 4)

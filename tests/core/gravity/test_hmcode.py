@@ -5,11 +5,11 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
-from camb_spectra import Camb, K, Z, draws
-from helpers import BARYONS, COSMO, TABLE_4, euclid_sources, worst
+from camb_spectra import Camb, K, Z, draws, wide_cosmologies
+from helpers import BARYONS, COMPUTED, COSMO, TABLE_4, euclid_sources, worst
 from scipy.integrate import quad
 
-from emulator_core import Baryons, LensingModel, MatterSpectra, load_response
+from emulator_core import Baryons, Cosmology, LensingModel, MatterSpectra, load_response
 from emulator_core._jax.execution import run
 from emulator_core.errors import InputError, OutOfRangeError
 from emulator_core.haloes.nfw_window import nfw_window
@@ -17,22 +17,40 @@ from emulator_core.haloes.nfw_window import nfw_window
 pytestmark = pytest.mark.filterwarnings("ignore::emulator_core.errors.ExtrapolationWarning")
 
 
-def assert_like_camb(cosmo, power, heat, ratio):
-    errors = MatterSpectra(cosmo, gravity="hmcode2020").power(K, Z[:, None]) / power - 1
+def assert_like_camb(cosmo, k, power, heat, ratio):
+    errors = MatterSpectra(cosmo, gravity="hmcode2020").power(k, Z[:, None]) / power - 1
     assert np.mean(errors**2) ** 0.5 < 0.003
     assert np.abs(errors).max() < 0.01
-    ours = load_response("hmcode2020").power(K, Z[:, None], cosmo, Baryons(log_T_agn=heat))
+    ours = load_response("hmcode2020").power(k, Z[:, None], cosmo, Baryons(log_T_agn=heat))
     assert worst(ours, ratio) < 0.003
+
+
+def test_against_stored_camb_from_the_embedded_spectrum():
+    stored = np.load(COMPUTED / "hmcode_camb.npz")
+    for row, *expected in zip(
+        *(stored[x] for x in ("parameters", "power", "log_T_agn", "ratio")), strict=True
+    ):
+        cosmo = Cosmology(**dict(zip(stored["names"].tolist(), row.tolist(), strict=True)))
+        assert_like_camb(cosmo, stored["k"], *expected)
+
+
+def test_the_feedback_is_finite_over_the_published_priors():
+    k, z = np.geomspace(1e-6, 1e8, 16), np.linspace(0, 5, 8)[:, None]
+    for cosmo in wide_cosmologies():
+        for heat in (6.5, 9.0):
+            ratio = load_response("hmcode2020").power(k, z, cosmo, Baryons(log_T_agn=heat))
+            assert (ratio > 0).all()
+            np.testing.assert_allclose(ratio[:, :3], 1, atol=1e-6)
 
 
 @pytest.mark.slow
 def test_against_camb_from_its_own_linear_spectrum():
-    early_dark_energy = draws("w0-wa", 1)[0] | {"w0": -0.6, "wa": 0.52}
-    points = [*draws("DES", 4), *draws("KiDS", 3), *draws("w0-wa", 2), early_dark_energy]
+    early_dark_energy = draws("KiDS", 1)[0] | {"w0": -0.6, "wa": 0.52}
+    points = [*draws("DES", 4), *draws("KiDS", 3), *draws("DES, w0-wa", 2), early_dark_energy]
     for point, heat in zip(points, np.linspace(7.2, 8.4, len(points)), strict=True):
         camb = Camb(point | {"num_massive_neutrinos": 3})
         power = camb.hmcode()
-        assert_like_camb(camb.cosmo, power, heat, camb.hmcode(heat) / power)
+        assert_like_camb(camb.cosmo, K, power, heat, camb.hmcode(heat) / power)
 
 
 @pytest.mark.parametrize("concentration", [1.5, 6.0, 80.0])
