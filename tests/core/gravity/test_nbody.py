@@ -24,13 +24,9 @@ def test_the_network_was_trained_on_the_present_grid():
 
 
 def test_against_the_emulators_mean_on_held_out_cosmologies():
-    from camb_spectra import Camb
-
     stored, errors = np.load(COMPUTED / "nbody_emulators.npz"), {"nbody": [], "halofit": []}
     for row, expected in zip(stored["parameters"], stored["ln_power"], strict=True):
-        point = dict(zip(stored["names"].tolist(), row.tolist(), strict=True))
-        point["S8"] = point.pop("sigma8") * (point["Omega_m"] / 0.3) ** 0.5
-        cosmo = Camb(point | {"num_massive_neutrinos": 3}).cosmo
+        cosmo = Cosmology(**dict(zip(stored["names"].tolist(), row.tolist(), strict=True)))
         for name, found in errors.items():
             power = MatterSpectra(cosmo, gravity=name).power(stored["k"], stored["z"][:, None])
             found.append(np.log(power) - expected)
