@@ -105,7 +105,7 @@ def _variance_weights() -> Floats:
     return np.concatenate([whole @ values, whole @ basis(fine, 1), seed @ values])
 
 
-def _clustered_share(k: ArrayLike, cosmo: Cosmology) -> jax.Array:
+def _clustered_share(k: ArrayLike, cosmo: Cosmology) -> Array:
     """delta / delta_cold on `HALO_EPOCHS`, along a last axis.
 
     The neutrinos' contrast falls below delta beyond their free-streaming scale k_fs. The form is
@@ -117,7 +117,7 @@ def _clustered_share(k: ArrayLike, cosmo: Cosmology) -> jax.Array:
     return (1 - f_nu) / (1 - f_nu * k_fs**2 / (k_fs**2 + lag * k_fs * k + 1.75 * k**2))
 
 
-def _ln_baryon_pressure(ln_k: Array, cosmo: Cosmology) -> jax.Array:
+def _ln_baryon_pressure(ln_k: Array, cosmo: Cosmology) -> Array:
     """What the embedded ln P lacks of the baryons' Jeans damping, which grows as k^2.
 
     It has the damping to 55 h/Mpc, and its tangent beyond. The rest, fitted to CAMB's, is under 3%
