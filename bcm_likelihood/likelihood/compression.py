@@ -5,11 +5,12 @@ from scipy.linalg import orth
 
 from bcm_likelihood.settings.likelihood import Compression
 from bcm_likelihood.surveys.data_files import load_data
-from emulator_core import DataSet, InputError
+from emulator_core import DataSet, InputError, LensingModel
 from emulator_core._jax.arrays import Array, Floats
 from emulator_core.cosmology.amplitude import AMPLITUDES
 from emulator_core.datasets.covariance import whitening_matrix, with_theory_error
 from emulator_core.errors import refuse_unknown
+from emulator_core.gravity.loading import load_gravity
 from emulator_core.lensing.base import Model
 from emulator_core.lensing.jacobian import jacobian
 from emulator_core.lensing.point import Point
@@ -37,6 +38,10 @@ def _independent_covariance(source: object, data: DataSet) -> Floats:
 def _derivatives(model: Model, settings: Compression) -> Floats:
     """d vector / d parameter as [row, parameter]."""
     point, n_bins = settings.point(), model.sources.n_bins
+    if load_gravity(model.options.gravity).reads_table:
+        # No Boltzmann code has run yet. Weights from a similar model lose little, and bias nothing.
+        options = {"response": model.response, "beyond_range": model.options.beyond_range}
+        model = LensingModel(**model.survey(), **options)
     centre = point.flat(n_bins)
     names = ["sigma8" if name in AMPLITUDES else name for name in settings.parameters]
     refuse_unknown(names, centre, "parameter to compress")

@@ -145,3 +145,12 @@ def test_the_log_says_when_another_model_made_the_mock(caplog):
         Likelihood(DATA, gravity="halofit", response="tng", **rows)
     assert "made with gravity: nbody, and is fitted with halofit" in caplog.text
     assert "made with response: halo, and is fitted with tng" in caplog.text
+
+
+@pytest.mark.slow
+def test_a_hosts_gravity_has_the_error_and_the_compression_of_the_default():
+    options = {"statistics": "map2", "compression": {"parameters": ["Omega_m", "S8"]}}
+    host = Likelihood(DATA, gravity="host", **options)
+    usual = Likelihood(DATA, gravity_error=1.7, **options)
+    np.testing.assert_allclose(host.compress(np.eye(5)), usual.compress(np.eye(5)), rtol=1e-6)
+    np.testing.assert_allclose(host.covariance, np.eye(2), atol=1e-8)
