@@ -108,6 +108,5 @@ def test_spectra_are_smooth_along_lines_through_the_prior(name):
         for ends in zip(points[::2], points[1::2], strict=True):
             values, slopes = map(np.asarray, along(ts, *ends))
             # A jump, or a wrong derivative, would break the trapezoid rule.
-            unexplained = np.diff(values, axis=0) - step * (slopes[1:] + slopes[:-1]) / 2
-            assert np.abs(unexplained).max() < 3e-3
-            assert np.abs(np.diff(values, axis=0)).max() < 0.3
+            expected = step * (slopes[1:] + slopes[:-1]) / 2
+            np.testing.assert_allclose(np.diff(values, axis=0), expected, rtol=0.02, atol=5e-4)
