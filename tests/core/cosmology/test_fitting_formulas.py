@@ -92,6 +92,6 @@ def test_a_field_without_a_nonlinear_scale_stays_linear():
     corner = {"Omega_m": 0.1, "Omega_b": 0.05, "sigma8": 0.1, "h": 0.55, "n_s": 0.85}
     matter, k = halofit(Cosmology(**corner)), np.geomspace(1e-3, 1e3, 7)
     with pytest.warns(ExtrapolationWarning, match="^Halofit's distance"):
-        assert worst(matter.power(k, 5), matter.linear_power(k, 5)) < 0.02
+        assert worst(matter.power(k, [[0], [5]])[1], matter.linear_power(k, 5)) < 0.02
     with pytest.warns(ExtrapolationWarning, match="^BiHalofit's distance"):
         assert worst(matter.bispectrum(k, k, k, 5), tree_level(matter, k, k, k, 5)) < 0.02

@@ -103,7 +103,7 @@ def test_spectra_are_smooth_along_lines_through_the_prior(name):
     def along(ts, *ends):
         return jax.lax.map(lambda t: jax.jvp(lambda x: spectra(x, *ends), (t,), (1.0,)), ts)
 
-    ts, step = np.linspace(0, 1, 401, retstep=True)
+    ts, step = np.linspace(0, 1, 1001, retstep=True)
     with jax.enable_x64(True):
         for ends in zip(points[::2], points[1::2], strict=True):
             values, slopes = map(np.asarray, along(ts, *ends))
