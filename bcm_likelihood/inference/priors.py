@@ -40,7 +40,7 @@ def _converted(
     Priors on w0 and wa are boxes that are meant to end at w0 + wa = 0. The corners beyond are no
     truncation, unless there are no others.
     """
-    points, complaints, beyond, count = [], [], [], 0
+    points, complaints, beyond, count = list[Values](), list[str](), list[str](), 0
     for corner in inputs:
         count += 1
         try:

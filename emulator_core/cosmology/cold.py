@@ -1,6 +1,5 @@
 """The amplitude of cold matter (dark matter and baryons), which haloes are made of."""
 
-from dataclasses import replace
 from functools import cache
 
 import jax
@@ -34,7 +33,10 @@ def cold_sigma8(cosmo: Cosmology, network: Network | None = None) -> Array:
     network = network or cold_network()
     nearest = {name: jnp.clip(getattr(cosmo, name), *ends) for name, ends in network.bounds.items()}
     nearest["wa"] = jnp.minimum(nearest["wa"], -nearest["w0"])
-    streaming = network(cold_inputs(replace(cosmo, linear=None, **nearest)))[0]
+    trained = Cosmology(
+        **cosmo.numbers() | nearest, linear=None, num_massive_neutrinos=cosmo.num_massive_neutrinos
+    )
+    streaming = network(cold_inputs(trained))[0]
     return cosmo.sigma8 * jnp.exp(streaming * cosmo.Omega_nu / cosmo.Omega_m)
 
 
