@@ -37,6 +37,8 @@ class Recipe:
         rate: The peak learning rate, from which it falls to zero.
         seed: For the first weights and the batches.
         optimiser: A step of "soap" takes longer than one of "adam", but far fewer are needed.
+        outlier: If given, the cost of errors beyond this grows as their square again.
+        context: The widths of the hidden layers of a `Network.context`, if there is to be one.
     """
 
     hidden: tuple[int, ...]
@@ -45,8 +47,15 @@ class Recipe:
     tolerance: float
     rate: float = 5e-3
     seed: int = 0
-    # Checkpoints know their recipe by its repr, which for Adam has never named the optimiser.
+    # Checkpoints know their recipe by its repr, which in their first version ended here.
     optimiser: Literal["adam", "soap"] = field(default="adam", repr=False)
+    outlier: float | None = field(default=None, repr=False)
+    context: tuple[int, ...] = field(default=(), repr=False)
+
+    def identity(self) -> object:
+        """What a checkpoint knows it by."""
+        plain = self.optimiser == "adam" and self.outlier is None and not self.context
+        return self if plain else asdict(self)
 
     def scaled(self, effort: float) -> "Recipe":
         """The same with ``effort`` times the steps."""
@@ -62,18 +71,26 @@ def _first_layers(widths: list[int], rng: np.random.Generator) -> list[Layer]:
     return layers
 
 
+def _widths(network: Network) -> tuple[list[int], list[int]]:
+    """Those of its layers, and of the hidden layers of its context."""
+    return [x.bias.size for x in network.layers], [x.bias.size for x in network.context[:-1]]
+
+
 def _rescaled(
     network: Network, x_mean: Floats, x_scale: Floats, y_mean: Floats, y_scale: float
 ) -> list[Layer]:
     """The layers that compute the same function for inputs and outputs standardised anew."""
-    layers = list(network.layers)
-    weight = layers[0].weight / network.input_scale[:, None]
-    bias = layers[0].bias + (x_mean - network.input_mean) @ weight
-    layers[0] = layers[0]._replace(weight=weight * x_scale[:, None], bias=bias)
+    layers, context = list(network.layers), list(network.context)
+    shared = len(network.inputs) - len(layers[0].weight)
+    for part, columns in [(layers, slice(shared, None)), (context, slice(shared))]:
+        if part:
+            weight = part[0].weight / network.input_scale[columns, None]
+            bias = part[0].bias + (x_mean - network.input_mean)[columns] @ weight
+            part[0] = part[0]._replace(weight=weight * x_scale[columns, None], bias=bias)
     weight = layers[-1].weight * network.output_scale / y_scale
     bias = (layers[-1].bias * network.output_scale + network.output_mean - y_mean) / y_scale
     layers[-1] = layers[-1]._replace(weight=weight, bias=bias)
-    return layers
+    return layers + context
 
 
 def _adam(layers: list[Layer], recipe: Recipe) -> tuple[object, _Update]:
@@ -105,11 +122,25 @@ def _descend(
     label: str,
     checkpoint: Checkpoint,
 ) -> list[Layer]:
-    """Minimise the loss over ``table``: standardised inputs and targets, and each error's scale."""
-    first_moments, update = {"adam": _adam, "soap": _soap}[recipe.optimiser](layers, recipe)
+    """Minimise the loss over ``table``.
 
-    def loss(layers: list[Layer], x: Array, y: Array, scale: Array) -> jax.Array:
-        return jnp.mean(jnp.sqrt(1 + ((forward(layers, x) - y) * scale) ** 2) - 1)
+    That has the standardised inputs and targets, each error's scale, and any inputs of the context,
+    whose layers follow the others in ``layers``.
+    """
+    # With a context the activations keep their first shape, which more than halves a step's time.
+    fixed = [{"alpha": x.alpha, "beta": x.beta} if recipe.context else {} for x in layers]
+    layers = [x._replace(**dict.fromkeys(y)) for x, y in zip(layers, fixed, strict=True)]
+    first_moments, update = {"adam": _adam, "soap": _soap}[recipe.optimiser](layers, recipe)
+    depth, tail = len(recipe.hidden) + 1, recipe.tolerance / (recipe.outlier or np.inf) / 2
+
+    def whole(layers: list[Layer]) -> list[Layer]:
+        return [x._replace(**y) for x, y in zip(layers, fixed, strict=True)]
+
+    def loss(layers: list[Layer], x: Array, y: Array, scale: Array, *shared: Array) -> jax.Array:
+        layers = whole(layers)
+        steering = forward(layers[depth:], *shared) if shared else None
+        square = ((forward(layers[:depth], x, steering) - y) * scale) ** 2
+        return jnp.mean(jnp.sqrt(1 + square) - 1 + tail * square)
 
     @jax.jit
     def advance(state: _State, table: tuple[Array, ...], start: int, stop: int) -> _State:
@@ -117,7 +148,9 @@ def _descend(
             layers, moments, _ = state
             key = jax.random.fold_in(jax.random.key(recipe.seed), index)
             rows = jax.random.randint(key, (recipe.batch,), 0, len(table[0]))
-            value, gradient = jax.value_and_grad(loss)(layers, *(part[rows] for part in table))
+            # A row's samples come first, as sums over the first axis are the fastest.
+            batch = (jnp.moveaxis(part[rows], 0, -2) for part in table)
+            value, gradient = jax.value_and_grad(loss)(layers, *batch)
             updates, moments = update(gradient, moments, index)
             return jax.tree.map(jnp.add, layers, updates), moments, value
 
@@ -133,7 +166,7 @@ def _descend(
             progress.set_postfix(loss=float(state[2]), refresh=False)
             progress.update(stop - start)
     checkpoint.discard()
-    return state[0]
+    return whole(state[0])
 
 
 def train(
@@ -150,6 +183,9 @@ def train(
     ``sensitivity`` broadcasts like an input and converts an error of the output to the error
     that matters. Training that was interrupted goes on from the file ``checkpoint``. It begins
     with the function that the network ``start`` computes, or else with random weights.
+
+    For a recipe with a context, ``targets`` is [row, sample, output], and a batch is of whole rows.
+    The context reads the leading ``inputs`` that are [row, 1].
     """
 
     def column(values: ArrayLike) -> Floats:
@@ -159,29 +195,41 @@ def train(
     y = targets.reshape(len(x), -1)
     weights = column(sensitivity) ** 2
     x_mean, y_mean = x.mean(axis=0), np.average(y, axis=0, weights=weights)
+    if start is not None and start.context and start.inputs == tuple(inputs):
+        x_mean = start.input_mean  # A gain on the first product keeps a shift from its bias.
     x_scale = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), 1.0)
     y_scale = float(np.average((y - y_mean) ** 2, axis=0, weights=weights).mean()) ** 0.5 or 1.0
     scale = column(sensitivity)[:, None] * y_scale / recipe.tolerance
-    table = ((x - x_mean) / x_scale, (y - y_mean) / y_scale, scale)
+    table: tuple[Floats, ...] = ((x - x_mean) / x_scale, (y - y_mean) / y_scale, scale)
     widths = [x.shape[1], *recipe.hidden, y.shape[1]]
+    rng = np.random.default_rng(recipe.seed)
+    if recipe.context:
+        shared = sum(np.shape(values)[1:] == (1,) for values in inputs.values())
+        rows, *rest = (part.reshape(*targets.shape[:2], -1) for part in table)
+        table = (rows[..., shared:], *rest, rows[:, :1, :shared])
+        widths[0] -= shared
     if start is None:
-        first = _first_layers(widths, np.random.default_rng(recipe.seed))
-    elif (start.inputs, [x.bias.size for x in start.layers]) == (tuple(inputs), widths[1:]):
-        first = _rescaled(start, x_mean, x_scale, y_mean, y_scale)
-    else:
+        first = _first_layers(widths, rng)
+        if recipe.context:
+            first += _first_layers([shared, *recipe.context, 2 * sum(recipe.hidden)], rng)
+    elif start.inputs != tuple(inputs) or _widths(start) != (widths[1:], list(recipe.context)):
         raise InputError("The network to start from has other inputs or widths than the recipe")
+    else:
+        first = _rescaled(start, x_mean, x_scale, y_mean, y_scale)
     with jax.enable_x64(False):
         layers = _descend(
             jax.tree.map(lambda array: jnp.asarray(array, jnp.float32), first),
             tuple(jnp.asarray(part, jnp.float32) for part in table),
             recipe,
             quantity,
-            Checkpoint(checkpoint, recipe if recipe.optimiser == "adam" else asdict(recipe), x, y),
+            Checkpoint(checkpoint, recipe.identity(), x, y),
         )
+    trained, depth = tuple(jax.tree.map(np.asarray, layers)), len(widths) - 1
     return Network(
         quantity=quantity,
         inputs=tuple(inputs),
-        layers=tuple(jax.tree.map(np.asarray, layers)),
+        layers=trained[:depth],
+        context=trained[depth:],
         input_mean=x_mean,
         input_scale=x_scale,
         output_mean=y_mean,

@@ -80,3 +80,14 @@ def test_soap_beats_adam_and_goes_on_from_a_network():
     assert error(unmoved) == pytest.approx(error(good), rel=0.1)
     with pytest.raises(InputError, match="other inputs or widths"):
         train("test", *table(0), replace(soap, hidden=(8,)), start=good)
+
+
+def test_a_context_steers_the_network_and_the_file_keeps_it(tmp_path):
+    rng = np.random.default_rng(0)
+    a, x = rng.uniform(1, 2, (1000, 1)), rng.uniform(0, 2, (1000, 8))
+    recipe = Recipe((8, 8), 1500, 32, 0.01, 0.01, optimiser="soap", outlier=0.1, context=(16,))
+    train("test", {"a": a, "x": x}, np.sin(a * x)[..., None], recipe).save(tmp_path / "a.npz")
+    loaded, a, x = Network.load(tmp_path / "a.npz"), np.array([1.2, 1.8]), x[:9, :1]
+    np.testing.assert_allclose(run(loaded, {"a": a, "x": x})[..., 0], np.sin(a * x), atol=0.01)
+    with pytest.raises(InputError, match="context_weight_0 has shape"):
+        replace(loaded, context=loaded.context[:1])
