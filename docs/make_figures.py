@@ -12,7 +12,7 @@ from emulator_core import Cosmology, HaloModel, load_response
 from emulator_core._jax.execution import run
 from emulator_core.baryons import recorded
 from emulator_core.baryons.halo_model import CALIBRATED, halo_model_response
-from emulator_core.baryons.parameters import FIDUCIAL, PAPER_BARYON_BOX
+from emulator_core.baryons.parameters import BARYON_BOX, DEFAULTS, FIDUCIAL
 from emulator_core.baryons.simulations.ratios import MeasuredRatios
 from emulator_core.cosmology.linear import linear_spectrum
 from emulator_core.training.fitting import fit_baryons
@@ -85,6 +85,22 @@ def hydro_fits(folder: Path) -> None:
         print("FLAMINGO", z, f"{max(fit.summary()['S'] for fit in fits):.2%}")
 
 
+def strong_fits(folder: Path) -> None:
+    """Fits of all seven parameters to ratios that are raised to a power and moved to lower k."""
+    cases = [("foreman2020_bahamas.npz", BAHAMAS, *x) for x in [(1.5, 1), (2, 1), (2, 1.3)]]
+    for name in ("fgas-8sigma", "Jet_fgas-4sigma"):
+        cases += [(f"flamingo_S.npz:{name}", D3A, 1.5, shift) for shift in (1, 1.5)]
+    for file, cosmo, power, shift in cases:
+        given = MeasuredRatios.load(folder / file)
+        ratios = replace(given, k=given.k / shift, S=given.S**power)
+        if given.R is not None:
+            ratios = replace(ratios, triangles=given.triangles / shift, R=given.R**power)
+        for z in (0, 1):
+            fit = fit_baryons(HALO, ratios, cosmo, [z], free=list(DEFAULTS))
+            sizes = {x: f"{y:.2%}" for x, y in fit.summary().items()}
+            print(file, power, shift, z, f"{fit.data['S'].measured.min():.2f}", sizes, flush=True)
+
+
 def left_out() -> None:
     """The paper's Figs. 14-16, with the halo model."""
     figure, axes = panels(2, 3, sharex=True)
@@ -117,8 +133,9 @@ def main(reference: str) -> None:
     """Draw them all."""
     against_the_paper()
     hydro_fits(Path(reference) / "hydro")
+    strong_fits(Path(reference) / "hydro")
     left_out()
-    centre = {name: FIDUCIAL.numbers()[name] for name in PAPER_BARYON_BOX}
+    centre = {name: FIDUCIAL.numbers()[name] for name in BARYON_BOX}
     cold = {"Omega_cold": D3A.Omega_m, "Omega_b": D3A.Omega_b, "sigma8_cold": D3A.sigma8}
     network = HALO.networks["S"]
     network = replace(

@@ -1,4 +1,5 @@
 from ._jax.checks import Limit as Limit
+from .baryons.clusters import halo_fractions as halo_fractions
 from .baryons.parameters import Baryons as Baryons
 from .baryons.responses.direct import HaloModel as HaloModel
 from .baryons.responses.loading import load_response as load_response

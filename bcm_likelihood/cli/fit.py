@@ -12,9 +12,10 @@ from emulator_core import InputError, cosmology_from, load_response
 from emulator_core._io.files import prepare_output, replacing
 from emulator_core._io.optional import require
 from emulator_core.baryons.simulations.spectrum_tables import load_ratios
-from emulator_core.training.fitting import fit_baryons
+from emulator_core.training.fitting import fit_baryons, optional_parameters
 
 _LABELS = {"S": "S, worst", "R": "R, 68% of well-measured triangles"}
+_GOOD = {"S": 0.01, "R": 0.02}
 
 
 def main(given: Fit) -> None:
@@ -29,19 +30,25 @@ def main(given: Fit) -> None:
     stem = output.with_suffix("") if output.suffix in (".yaml", ".png") else output
     text, figure = (prepare_output(Path(f"{stem}.{x}"), force=given.force) for x in ("yaml", "png"))
 
-    fit = fit_baryons(source, ratios, cosmo, given.z, k_range=given.k, slopes=slopes)
-    values = {x: y for x, y in fit.baryons.numbers().items() if slopes or not x.endswith("_slope")}
+    fit = fit_baryons(
+        source, ratios, cosmo, given.z, k_range=given.k, slopes=slopes, free=given.free
+    )
+    names = [*source.baryon_names, *given.free]
+    names += [f"{name}_slope" for name in names if slopes]
     report = {
         "response": source.name,
         "z": given.z,
         "k": list(given.k),
-        "baryons": {name: round(float(value), 4) for name, value in values.items()},
+        "baryons": {name: round(float(fit.baryons.given[name]), 4) for name in names},
         "residuals": {_LABELS[x]: round(size, 5) for x, size in fit.summary().items()},
     }
     content = yaml.safe_dump(report, sort_keys=False, default_flow_style=None)
     with replacing(text) as file:
         file.write(content.encode())
     print(content, end="")
+    unused = [name for name in optional_parameters(source) if name not in given.free]
+    if unused and any(size > _GOOD[x] for x, size in fit.summary().items()):
+        print(f"# The fit may improve with: --free {' '.join([*given.free, *unused])}")
     save_figure(
         plots.residuals(fit, f"{Path(given.table).name} with the {source.name} response"), figure
     )

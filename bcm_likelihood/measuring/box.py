@@ -18,7 +18,7 @@ from bcm_likelihood.settings.box import (
 )
 from emulator_core import Cosmology, InputError, cosmology_from
 from emulator_core._jax.arrays import Floats
-from emulator_core.baryons.parameters import PAPER_BARYON_BOX
+from emulator_core.baryons.parameters import BARYON_BOX, PAPER_BARYON_BOX
 from emulator_core.errors import refuse_unknown
 from measurement import BispectrumEstimator, Catalogue, HaloBox, Painting, open_particles, toy_box
 from measurement.box.campaign import COSMOLOGICAL, Campaign, latin_hypercube
@@ -139,10 +139,10 @@ def _runs(
 def _nodes(given: CampaignSettings, count: int, redshifts: list[float]) -> dict[str, Floats]:
     """Baryon parameters default to the paper's ranges, and the time to the snapshots' own."""
     stated = {name: (low, high) for name, (low, high) in (given.parameters or {}).items()}
-    refuse_unknown(stated, (*PAPER_BARYON_BOX, *COSMOLOGICAL, "a"), "parameter of a campaign")
+    refuse_unknown(stated, (*BARYON_BOX, *COSMOLOGICAL, "a"), "parameter of a campaign")
     ranges = PAPER_BARYON_BOX | stated
     for limit in BARYON_LIMITS:
-        for end in ranges[limit.name]:
+        for end in ranges.get(limit.name, ()):
             limit.enforce(end)
     if "a" in ranges and ranges["a"][0] <= 0:
         raise InputError(f"a must be above 0, not {ranges['a'][0]:g}")

@@ -12,6 +12,7 @@ from emulator_core._io.optional import require
 from emulator_core._jax.arrays import Floats
 from emulator_core._jax.execution import run
 from emulator_core.baryons.networks.samples import Samples
+from emulator_core.baryons.parameters import DEFAULTS
 from emulator_core.baryons.responses.networks import evaluate, symbol_of
 from emulator_core.networks.network import Network
 from emulator_core.training.fitting import Fit
@@ -68,12 +69,14 @@ def accuracy(held_out: Samples, errors: Floats) -> "Figure":
 def dependence(network: Network, centre: dict[str, float] | None = None) -> "Figure":
     """S or R as each parameter crosses its range (the paper's Figs. 12 and 13).
 
-    The others stay at ``centre``, by default the middle of their ranges and the lowest z.
+    The others stay at ``centre``, by default at their defaults or the middle of their ranges, and
+    at the lowest z.
     """
     bounds = dict(network.bounds)
     low, high = bounds.pop("k")
     k = np.geomspace(max(low, 0.05), high, 80)[:, None]
     middle = {name: float(np.mean(ends)) for name, ends in bounds.items()} | {"z": bounds["z"][0]}
+    middle |= {x: float(np.clip(y, *bounds[x])) for x, y in DEFAULTS.items() if x in bounds}
     names = list(centre or [name for name, ends in bounds.items() if ends[0] < ends[1]] or ["z"])
     shapes = {"S": (1,)} if symbol_of(network) == "S" else _SHAPES
     columns = min(len(names), 5)

@@ -171,6 +171,8 @@ class Fit(Writing):
     """The range in h/Mpc."""
     slopes: bool = False
     """Also fit the slopes in a."""
+    free: Annotated[list[str], OR_ONE] = Field(default=[])
+    """Optional parameters to fit too. Strong feedback needs log_theta_out and log_m_inn."""
     response: str = "halo"
     """The model to fit."""
     output: Path

@@ -6,7 +6,7 @@ from scipy.optimize import least_squares
 from emulator_core._jax.arrays import Floats
 from emulator_core._jax.execution import run
 from emulator_core.baryons import recorded
-from emulator_core.baryons.halo_model import halo_model_response
+from emulator_core.baryons.halo_model import CALIBRATED, halo_model_response
 from emulator_core.baryons.parameters import ProfileConstants
 
 _FITTED = ("ejection", "relaxation", "core")
@@ -26,7 +26,7 @@ def calibrate() -> ProfileConstants:
     """Minimise the sum of the deviations' fourth powers, starting from the published constants."""
 
     def constants(values: Floats) -> ProfileConstants:
-        return ProfileConstants(**dict(zip(_FITTED, values.tolist(), strict=True)))
+        return CALIBRATED._replace(**dict(zip(_FITTED, values.tolist(), strict=True)))
 
     def residuals(values: Floats) -> Floats:
         pairs = zip(deviations(constants(values)), _TOLERANCES, strict=True)

@@ -1,6 +1,7 @@
 """S and R of the baryonification, evaluated in a halo model.
 
-A halo is an NFW profile out to r200m. Baryonification changes only the mass inside r200c.
+A halo is an NFW profile out to r200m. Baryonification changes only the mass inside r200c, unless
+log_theta_out is so large that feedback has `outreach`.
 """
 
 from collections.abc import Mapping
@@ -16,8 +17,8 @@ from scipy.special import spherical_jn
 from emulator_core._jax.arrays import Array, ArrayLike, Floats
 from emulator_core._jax.numerics import lookup_columns, matmul
 from emulator_core.baryons.fractions import mass_fractions
-from emulator_core.baryons.parameters import PAPER_BARYON_BOX, Baryons, ProfileConstants
-from emulator_core.baryons.profiles import RADII, baryonified_profile
+from emulator_core.baryons.parameters import BARYON_BOX, Baryons, ProfileConstants
+from emulator_core.baryons.profiles import RADII, baryonified_profile, grown_share, outreach
 from emulator_core.cosmology.epochs import Epochs, epochs_at
 from emulator_core.cosmology.linear import LinearSpectrum, analytic_spectrum
 from emulator_core.cosmology.parameters import Cosmology
@@ -27,12 +28,16 @@ from emulator_core.haloes.nfw import nfw_extent, nfw_mass
 from emulator_core.haloes.population import CONCENTRATION_SCATTER, CRITICAL_DENSITY, Haloes, haloes
 from emulator_core.triangles import Sides, second_order_kernels
 
-#: From `emulator_core.baryons.calibration`. They absorb errors of the halo model, so they are
-#: not meant for moving particles.
-CALIBRATED = ProfileConstants(ejection=0.507, relaxation=0.044, core=1.393)
+#: Three are from `calibration`. They absorb errors of the halo model, so they are
+#: not meant for moving particles. The starvation was chosen on hydrodynamical ratios that were
+#: strengthened to a suppression of 30%.
+CALIBRATED = ProfileConstants(ejection=0.507, relaxation=0.044, core=1.393, starvation=1.5)
 
 #: A halo conserves mass, so its own term fades below this k in h/Mpc (as in Mead et al. 2021).
 _COMPENSATION_SCALE = 0.05
+#: P_gravity / P_Halofit levels off here. It is 1 or less unless Halofit has broken down, which it
+#: does for spectra much steeper or flatter than those that it was fitted to.
+_LARGEST_SHARE = 1.5
 _OUTSKIRTS = np.geomspace(1.0, 4.0, 17)[1:]
 _LN_Y = np.linspace(np.log(1e-4), np.log(500.0), 256)
 
@@ -74,20 +79,26 @@ def _gravity_only_mass(concentration: Array, Omega_m: Array) -> Array:
 
 
 def _transforms(
-    k: Array, shells: Array, cloud: ArrayLike, population: Haloes, epoch: Epochs, cosmo: Cosmology
+    k: Array,
+    shells: Array,
+    cloud: ArrayLike,
+    whole: Array,
+    population: Haloes,
+    epoch: Epochs,
+    cosmo: Cosmology,
 ) -> _Transforms:
     """Transform the masses ``shells[halo, shell]`` and add the ejected gas's ``cloud``.
 
-    Subtracting u(0) counts the mass outside the population as unchanged.
+    Subtracting u(0) = ``whole`` counts the mass outside the population as unchanged.
     """
-    ln_y = jnp.log(k[..., None] * population.radius)
+    ln_y = jnp.log(k)[..., None] + jnp.log(population.radius)
     table = matmul(_shell_transforms(), shells.T)
     u = lookup_columns(table, jnp.maximum(ln_y - _LN_Y[0], 0) / (_LN_Y[1] - _LN_Y[0])) + cloud
+    u = jax.lax.optimization_barrier(u)  # Or XLA repeats the look-up wherever it is used.
     volume = population.mass / (CRITICAL_DENSITY * cosmo.Omega_m)
-    whole = _gravity_only_mass(population.concentration, epoch.Omega_m)[:, -1]
     change = (u - whole) * volume * population.density
     return _Transforms(
-        volume=u * volume / (1 + (_COMPENSATION_SCALE / k[..., None]) ** 4),
+        volume=u * volume * (k**4 / (k**4 + _COMPENSATION_SCALE**4))[..., None],
         linear_bias=1 + matmul(change, population.b1),
         quadratic_bias=matmul(change, population.b2),
         linear_power=jnp.exp(epoch.ln_linear_power(jnp.log(k)[..., None]))[..., 0],
@@ -125,13 +136,17 @@ def halo_spectra(
     )
     before = jnp.diff(_gravity_only_mass(population.concentration, epoch.Omega_m), prepend=0.0)
     after = before.at[:, : len(RADII)].set(jnp.diff(profile.retained, prepend=0.0))
+    whole = before.sum(axis=-1)
+    grown = grown_share(profile.ejected, baryons, constants)
+    in_cloud = profile.ejected + (1 - grown) * after.sum(axis=-1)
+    after *= grown[:, None]
 
     def both(k: Array) -> tuple[_Transforms, _Transforms]:
         reach = k[..., None] * population.radius * profile.ejected_width
-        cloud = profile.ejected * jnp.exp(-(reach**2) / 2)
+        cloud = in_cloud * jnp.exp(-(reach**2) / 2)
         return (
-            _transforms(k, before, 0.0, population, epoch, cosmo),
-            _transforms(k, after, cloud, population, epoch, cosmo),
+            _transforms(k, before, 0.0, whole, population, epoch, cosmo),
+            _transforms(k, after, cloud, whole, population, epoch, cosmo),
         )
 
     p_gravity, p_baryons = (_power(at, population) for at in both(k))
@@ -153,8 +168,9 @@ def halo_model_response(
 
     R is the ratio of the halo model's bispectra. The halo model lacks power between its one-
     and two-halo terms, so S = (P_baryons / P_gravity)^(P_gravity / P_Halofit), which is
-    1 + (P_baryons - P_gravity) / P_Halofit to first order and stays positive. ``cosmo`` stands
-    for cold matter, and ``linear`` is by default its spectrum without wiggles. The slopes of
+    1 + (P_baryons - P_gravity) / P_Halofit to first order and stays positive. Feedback that reaches
+    past the haloes acts on the missing power too, so `outreach` takes the exponent to 1. ``cosmo``
+    stands for cold matter, and ``linear`` is by default its spectrum without wiggles. The slopes of
     ``baryons`` are not applied. Call this through `run`.
     """
     linear = linear or analytic_spectrum(cosmo)
@@ -166,17 +182,26 @@ def halo_model_response(
     p_halofit = halofit(jnp.log(k)[:, None], epoch, nonlinear_scale(linear).at(epoch.z), cosmo)[
         :, 0
     ]
-    return (p_baryons / p_gravity) ** (p_gravity / p_halofit), b_baryons / b_gravity
+    share = p_gravity / p_halofit
+    share /= (1 + (share / _LARGEST_SHARE) ** 12) ** (1 / 12)
+    affected = share ** (1 - outreach(baryons.log_theta_out))
+    return (p_baryons / p_gravity) ** affected, b_baryons / b_gravity
 
 
-def halo_model_at(
-    point: Mapping[str, ArrayLike], k: Array, sides: Sides, constants: ProfileConstants = CALIBRATED
-) -> tuple[jax.Array, jax.Array]:
-    """The same for z, Omega_cold, Omega_b, sigma8_cold and the baryon parameters in ``point``.
+def split_point(point: Mapping[str, ArrayLike]) -> tuple[Cosmology, Baryons]:
+    """The model's arguments from Omega_cold, Omega_b, sigma8_cold and the baryon parameters.
 
     As in the paper, h and n_s stay those of its simulation, and dark energy is constant.
     """
     cold = {"Omega_m": point["Omega_cold"], "sigma8": point["sigma8_cold"]}
-    cosmo = Cosmology(**cold, Omega_b=point["Omega_b"], h=0.68, n_s=0.96, linear=None)
-    baryons = Baryons({name: point[name] for name in PAPER_BARYON_BOX})
-    return halo_model_response(k, sides, point["z"], cosmo, baryons, constants)
+    cosmo = Cosmology(
+        **cold, Omega_b=point["Omega_b"], h=0.68, n_s=0.96, num_massive_neutrinos=1, linear=None
+    )
+    return cosmo, Baryons({name: point[name] for name in BARYON_BOX if name in point})
+
+
+def halo_model_at(
+    point: Mapping[str, ArrayLike], k: Array, sides: Sides
+) -> tuple[jax.Array, jax.Array]:
+    """`halo_model_response` at the z of ``point``, and the parameters of `split_point`."""
+    return halo_model_response(k, sides, point["z"], *split_point(point))

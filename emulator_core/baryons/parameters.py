@@ -4,8 +4,6 @@ from collections.abc import Iterable, Mapping
 from math import inf
 from typing import TYPE_CHECKING, NamedTuple, Self
 
-import numpy as np
-
 from emulator_core._jax.arrays import ArrayLike
 from emulator_core.parameters import Declared, Parameter, require_one_point
 from emulator_core.registry import Registry
@@ -48,8 +46,32 @@ BARYONIFICATION = (
     _sampled("log_theta_inn", (-2.0, 0.0), -1.0, 0.1, r"\theta_\mathrm{inn}", "theta_inn"),
 )
 PAPER_BARYON_BOX = {x.name: (x.low, x.high) for x in BARYONIFICATION}
-BACCOEMU_NAMES = {x.aliases[0]: x.name for x in BARYONIFICATION}
-WITH_SLOPES = with_slopes(BARYONIFICATION)
+#: The paper holds these two at their defaults. They are sampled only if the user asks.
+OPTIONAL = (
+    Parameter(
+        "log_theta_out",
+        -1.0,
+        1.0,
+        r"\log_{10} \theta_\mathrm{out}",
+        default=0.0,
+        proposal=0.05,
+        aliases=("theta_out",),
+    ),
+    Parameter(
+        "log_m_inn",
+        9.0,
+        15.0,
+        r"\log_{10} M_\mathrm{inn}",
+        default=13.36,
+        proposal=0.3,
+        aliases=("M_inn",),
+    ),
+)
+BARYON_BOX = PAPER_BARYON_BOX | {x.name: (x.low, x.high) for x in OPTIONAL}
+#: The value of each of `OPTIONAL` if it is left out.
+DEFAULTS = {x.name: x.typical() for x in OPTIONAL}
+BACCOEMU_NAMES = {x.aliases[0]: x.name for x in (*BARYONIFICATION, *OPTIONAL)}
+WITH_SLOPES = with_slopes((*BARYONIFICATION, *OPTIONAL))
 
 
 class Baryons(Declared):
@@ -63,8 +85,11 @@ class Baryons(Declared):
         log_beta: The steepness of the ejected share with halo mass.
         log_eta: The reach of the ejected gas, in escape radii.
         log_theta_inn: The inner radius of the bound gas, in r200c.
+        log_theta_out: Its outer radius, in r200c; by default 0. Above 0.2, feedback reaches past
+            the halo's edge, which gives the strongest suppression.
+        log_m_inn: The halo mass at which the bound gas's inner slope is 2; by default 13.36.
         log_mc_slope: At scale factor a, log_mc + log_mc_slope (a - 1) is used. Each of the
-            other four has such a slope too.
+            others has such a slope too.
     """
 
     @classmethod
@@ -103,12 +128,10 @@ class ProfileConstants(NamedTuple):
         ejection: The ejected gas's width is this times eta times the escape radius.
         relaxation: The strength of the dark matter's response to the baryons.
         core: A factor on theta_inn.
-        log_theta_out: The outer radius of the bound gas, in r200c.
-        log_m_inn: The halo mass at which the bound gas's inner slope is 2.
+        starvation: How much of its growth a halo loses once feedback reaches past its edge.
     """
 
     ejection: ArrayLike = 0.75
     relaxation: ArrayLike = 0.3
     core: ArrayLike = 1.0
-    log_theta_out: ArrayLike = 0.0
-    log_m_inn: ArrayLike = float(np.log10(2.3e13))
+    starvation: ArrayLike = 0.0

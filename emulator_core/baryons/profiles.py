@@ -24,6 +24,8 @@ _EDGES = np.concatenate([[0.0], RADII])
 _MIDDLES = (_EDGES[1:] + _EDGES[:-1]) / 2
 _ESCAPE_RADIUS = 0.5 * np.sqrt(200.0)
 _GALAXY_RADIUS = 0.015
+#: Between these values of log_theta_out, feedback goes from a halo's edge into its surroundings.
+_PAST_THE_EDGE = (0.2, 0.6)
 
 
 class Profile(NamedTuple):
@@ -34,6 +36,25 @@ class Profile(NamedTuple):
     ejected_width: ArrayLike
 
 
+def outreach(log_theta_out: ArrayLike) -> jax.Array:
+    """How far feedback acts beyond haloes: a smooth step from 0 to 1.
+
+    It is 0 while theta_out is within 1.6 r200c, about a halo's edge, and 1 from 4 r200c on.
+    """
+    start, end = _PAST_THE_EDGE
+    x = jnp.clip((log_theta_out - start) / (end - start), 0, 1)
+    return x**3 * (10 - 15 * x + 6 * x**2)
+
+
+def grown_share(ejected: Array, baryons: Baryons, constants: ProfileConstants) -> jax.Array:
+    """The share of its matter that a halo still gathers if feedback clears its surroundings.
+
+    It is exp(-starvation log_theta_out `outreach` f_ejected). The rest stays in the ejected cloud.
+    """
+    cleared = baryons.log_theta_out * outreach(baryons.log_theta_out)
+    return jnp.exp(-constants.starvation * cleared * ejected)
+
+
 def _enclosed(density: Array) -> Array:
     """The share of the mass within `RADII`, from the density in the middle of each shell."""
     mass = jnp.cumsum(density * _MIDDLES**2 * np.diff(_EDGES), axis=-1)
@@ -42,9 +63,9 @@ def _enclosed(density: Array) -> Array:
 
 def _bound_gas(mass: Array, baryons: Baryons, constants: ProfileConstants) -> Array:
     """rho = (1 + x / theta_inn)^-b [1 + (x / theta_out)^2]^-2, b = max(3 - (M_inn/M)^0.31, -1)."""
-    slope = jnp.maximum(3 - (10**constants.log_m_inn / mass) ** 0.31, -1)
+    slope = jnp.maximum(3 - (10**baryons.log_m_inn / mass) ** 0.31, -1)
     inner = 1 + _MIDDLES / (constants.core * 10**baryons.log_theta_inn)
-    outer = 1 + (_MIDDLES / 10**constants.log_theta_out) ** 2
+    outer = 1 + (_MIDDLES / 10**baryons.log_theta_out) ** 2
     return _enclosed(jnp.exp(-slope * jnp.log(inner)) / outer**2)
 
 
@@ -74,8 +95,22 @@ def _relaxed(concentration: Array, share: Array, baryonic: Array, strength: Arra
         return ln_ratio - value / slope
 
     start = jnp.zeros(jnp.broadcast_shapes(concentration.shape, baryonic.shape))
-    ln_ratio = jax.lax.fori_loop(0, 4, newton_step, start)
+    ln_ratio = jax.lax.fori_loop(0, 3, newton_step, start)
     return share * nfw_mass(RADII * jnp.exp(-ln_ratio), concentration)
+
+
+def galaxy_and_gas(
+    mass: Array, fractions: Fractions, baryons: Baryons, constants: ProfileConstants
+) -> tuple[Array, Array]:
+    """The mass within `RADII` of the central galaxy, and of the gas that is not ejected.
+
+    The galaxy has rho = x^-2 exp[-(x / 0.03)^2], and the reaccreted gas is a Gaussian shell at 0.3
+    of width 0.1.
+    """
+    f = Fractions(*(share[..., None] for share in fractions))
+    bound = f.bound * _bound_gas(mass[..., None], baryons, constants)
+    reaccreted = f.reaccreted * _enclosed(np.exp(-(((_MIDDLES - 0.3) / 0.1) ** 2) / 2))
+    return f.central * erf(RADII / (2 * _GALAXY_RADIUS)), bound + reaccreted
 
 
 def baryonified_profile(
@@ -85,22 +120,14 @@ def baryonified_profile(
     baryons: Baryons,
     constants: ProfileConstants,
 ) -> Profile:
-    """The profile of haloes of ``mass`` = M200c in Msun/h.
-
-    The central galaxy has rho = x^-2 exp[-(x / 0.03)^2], the reaccreted gas is a Gaussian shell
-    at 0.3 of width 0.1, and satellites follow the dark matter.
-    """
+    """The profile of haloes of ``mass`` = M200c in Msun/h. Satellites follow the dark matter."""
     f = Fractions(*(share[..., None] for share in fractions))
     width = constants.ejection * 10**baryons.log_eta * _ESCAPE_RADIUS
-    stars_and_gas = (
-        f.central * erf(RADII / (2 * _GALAXY_RADIUS))
-        + f.bound * _bound_gas(mass[..., None], baryons, constants)
-        + f.reaccreted * _enclosed(np.exp(-(((_MIDDLES - 0.3) / 0.1) ** 2) / 2))
-    )
+    central, gas = galaxy_and_gas(mass, fractions, baryons, constants)
     collisionless = _relaxed(
         concentration[..., None],
         1 - f.central - f.bound - f.reaccreted - f.ejected,
-        stars_and_gas + f.ejected * cloud_mass(RADII / width),
+        central + gas + f.ejected * cloud_mass(RADII / width),
         constants.relaxation,
     )
-    return Profile(stars_and_gas + collisionless, fractions.ejected, width)
+    return Profile(central + gas + collisionless, fractions.ejected, width)

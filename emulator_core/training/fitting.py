@@ -10,10 +10,10 @@ from tqdm import tqdm
 
 from emulator_core._jax.arrays import Array, Floats
 from emulator_core.baryons.parameters import Baryons
-from emulator_core.baryons.responses.base import Response
+from emulator_core.baryons.responses.base import HELD, Response
 from emulator_core.baryons.simulations.ratios import MeasuredRatios
 from emulator_core.cosmology.parameters import Cosmology
-from emulator_core.errors import InputError
+from emulator_core.errors import InputError, refuse_unknown
 
 #: Relative differences that count the same in the fit.
 _S_SCALE, _R_SCALE = 0.004, 0.01
@@ -32,7 +32,8 @@ class Comparison(NamedTuple):
         evaluate: Callable[..., Array] = (
             response.power if len(self.waves) == 1 else response.bispectrum
         )
-        return np.asarray(evaluate(*self.waves, self.z, cosmo, baryons)) / self.measured - 1
+        z = self.z if np.ptp(self.z) else self.z[0]  # A single redshift is much the faster.
+        return np.asarray(evaluate(*self.waves, z, cosmo, baryons)) / self.measured - 1
 
     def thinned(self) -> "Comparison":
         """A random part that is small enough to evaluate many times."""
@@ -68,6 +69,16 @@ def _select(
     return Comparison(waves[:, column], ratios.z[rows][row], values[row, column])
 
 
+def optional_parameters(response: Response) -> list[str]:
+    """Those that ``response`` varies with, but that are fitted only if the user asks."""
+    return [
+        x.name
+        for x in response.parameters
+        if x.default is not None and x.name in response.bounds
+        if x.low < x.high and (x.low, x.high) != HELD.get(x.name)
+    ]
+
+
 def fit_baryons(
     response: Response,
     ratios: MeasuredRatios,
@@ -76,14 +87,17 @@ def fit_baryons(
     *,
     k_range: tuple[float, float] = (0.1, 5.0),
     slopes: bool = False,
+    free: Sequence[str] = (),
 ) -> Fit:
     """Fit S and R together at ``redshifts``, within the response's range.
 
     S is measured well everywhere, so the fit takes the mean fourth power of its residuals, which
     is close to the worst one. R has outliers, so its residuals count linearly above 1%. With
-    ``slopes``, each parameter also gets its slope in a.
+    ``slopes``, each parameter also gets its slope in a. ``free`` names optional parameters to fit
+    too; the best fit without them is then among the starting points.
     """
-    names = response.baryon_names
+    refuse_unknown(free, optional_parameters(response), f"optional parameter of {response.name}")
+    names = [*response.baryon_names, *dict.fromkeys(free)]
     symbols = [x for x in response.gives if getattr(ratios, x) is not None]
     if not names or not symbols:
         raise InputError(f"The {response.name} response has nothing to fit to this table")
@@ -114,9 +128,15 @@ def fit_baryons(
             terms.append(scaled / np.sqrt(x.size))
         return np.concatenate(terms)
 
-    margin = 1e-6
-    trials = margin + (1 - 2 * margin) * qmc.Sobol(len(names), rng=0).random(_TRIALS)
-    starts = sorted(np.tile(trials, 1 + slopes), key=lambda x: np.sum(cost_terms(x) ** 2))[:_STARTS]
+    margin, more = 1e-6, 2 if free else 1
+    trials = margin + (1 - 2 * margin) * qmc.Sobol(len(names), rng=0).random(_TRIALS * more)
+    ranked = sorted(np.tile(trials, 1 + slopes), key=lambda x: np.sum(cost_terms(x) ** 2))
+    starts = ranked[: _STARTS * more]
+    if free and response.baryon_names:
+        plain = fit_baryons(response, ratios, cosmo, redshifts, k_range=k_range, slopes=slopes)
+        times = [plain.baryons.at(z) for z in (0.0, 1 / (1 + earliest) - 1)[: 1 + slopes]]
+        found = (np.array([[time[x] for x in names] for time in times]) - low) / (high - low)
+        starts.append(np.clip(found.ravel(), margin, 1 - margin))
     # Shifting the unit cube to start at 1 makes SciPy's relative step an absolute one.
     results = [
         least_squares(
@@ -124,6 +144,7 @@ def fit_baryons(
             start + 1,
             bounds=(1 + margin, 2 - margin),
             diff_step=1e-4,
+            ftol=1e-3,
             max_nfev=100,
         )
         for start in tqdm(starts, desc="Fitting", delay=2)

@@ -22,6 +22,8 @@ from emulator_core.networks.trainer import Recipe, percentiles, train
 
 #: The paper's architecture.
 DEFAULT_RECIPE = Recipe(hidden=(32,) * 4, steps=50_000, batch=512, tolerance=5e-3)
+#: How many samples share one evaluation of a network's context in training.
+ROW = 8
 
 
 def _inputs(samples: Samples, names: tuple[str, ...] | None) -> dict[str, Floats]:
@@ -37,12 +39,24 @@ def learn(
     recipe: Recipe = DEFAULT_RECIPE,
     checkpoint: Path | None = None,
     names: tuple[str, ...] | None = None,
+    importance: Floats | float = 1.0,
+    start: Network | None = None,
 ) -> Network:
-    """Train with JAX; ``names`` picks the inputs from `point_inputs`."""
-    weight = np.asarray(taper(samples.waves[0]))
-    targets = (np.log(samples.values) / weight)[:, None]
+    """Train with JAX; ``names`` picks the inputs from `point_inputs`.
+
+    The error of each sample counts ``importance`` times.
+    If the recipe has a context, that reads them, and each run of `ROW` samples must share them.
+    """
+    inputs, weight = _inputs(samples, names), np.asarray(taper(samples.waves[0]))
+    targets, weight = np.log(samples.values) / weight, weight * importance
+    if recipe.context:
+        of_waves = TRAINING_WAVE_INPUTS[len(samples.waves)]
+        inputs = {
+            x: y.reshape(-1, ROW) if x in of_waves else y[::ROW, None] for x, y in inputs.items()
+        }
+        targets, weight = targets.reshape(-1, ROW), weight.reshape(-1, ROW)
     quantity = f"ln {samples.symbol} / taper"
-    return train(quantity, _inputs(samples, names), targets, recipe, weight, checkpoint)
+    return train(quantity, inputs, targets[..., None], recipe, weight, checkpoint, start)
 
 
 def learn_with_cosmopower(samples: Samples, python: str, epochs: int) -> Network:

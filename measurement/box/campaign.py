@@ -11,7 +11,7 @@ from scipy.stats import qmc
 
 from emulator_core._jax.arrays import Floats
 from emulator_core.baryons.networks.samples import write_table
-from emulator_core.baryons.parameters import PAPER_BARYON_BOX, Baryons
+from emulator_core.baryons.parameters import BARYON_BOX, Baryons
 from emulator_core.cosmology.parameters import Cosmology
 from measurement.box.estimator import BispectrumEstimator
 from measurement.box.gravity_campaign import Box, Geometry, Run, write_gravity_tables
@@ -51,7 +51,7 @@ class Campaign:
     Attributes:
         cosmo: That of the simulation.
         runs: Its snapshots.
-        nodes: For each node, the five baryon parameters, z, and any of `COSMOLOGICAL`.
+        nodes: For each node, five to seven baryon parameters, z, and any of `COSMOLOGICAL`.
         estimator: Gives the estimator of the box once that is stretched by a factor.
         geometry: That of the estimator of the box itself.
         painting: How the particles are painted.
@@ -111,7 +111,7 @@ class Campaign:
         def compute(task: str) -> Arrays:
             node, index = tasks[task]
             box, before = gravity(index, *self._target(node))
-            baryons = Baryons(**{name: self.nodes[name][node] for name in PAPER_BARYON_BOX})
+            baryons = Baryons({x: self.nodes[x][node] for x in BARYON_BOX if x in self.nodes})
             both = {"gravity": before, "baryons": measure(box.baryonified(baryons), index)}
             return {f"{x}_{name}": y for x in both for name, y in vars(both[x]).items()}
 

@@ -11,8 +11,8 @@ from emulator_core._jax.arrays import Array, ArrayLike, Floats
 from emulator_core._jax.checks import limits
 from emulator_core._jax.execution import run
 from emulator_core.baryons.fractions import mass_fractions
-from emulator_core.baryons.parameters import PAPER_BARYON_BOX, Baryons, ProfileConstants
-from emulator_core.baryons.profiles import RADII, baryonified_profile, cloud_mass
+from emulator_core.baryons.parameters import BARYON_BOX, Baryons, ProfileConstants
+from emulator_core.baryons.profiles import RADII, baryonified_profile, cloud_mass, grown_share
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.errors import InputError
 from emulator_core.haloes.nfw import nfw_mass
@@ -24,7 +24,7 @@ from measurement.box.radial import Block, matched_radii, radial_shifts
 from measurement.box.universe import Moment
 from measurement.memory import memory_budget, require_memory
 
-BARYON_LIMITS = limits(PAPER_BARYON_BOX, "the range of the baryonification")
+BARYON_LIMITS = limits(BARYON_BOX, "the range of the baryonification")
 #: Members are kept out to this many r200c, as far as a rescaling reshapes a halo.
 REACH = 3.0
 _BYTES_PER_PARTICLE = 300
@@ -50,7 +50,8 @@ def _baryonification(
     profile = baryonified_profile(mass, c, mass_fractions(mass, z, cosmic, baryons), baryons, fixed)
     before = nfw_mass(RADII, c[:, None])
     kept = matched_radii(before, profile.retained / profile.retained[:, -1:]) / RADII
-    return kept, before, profile.ejected, profile.ejected_width
+    staying = grown_share(profile.ejected, baryons, fixed) * (1 - profile.ejected)
+    return kept, before, 1 - staying, profile.ejected_width
 
 
 @dataclass(frozen=True, eq=False)

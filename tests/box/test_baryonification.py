@@ -37,7 +37,9 @@ def radii(positions, centre):
     return np.linalg.norm((positions - centre + SIZE / 2) % SIZE - SIZE / 2, axis=1) / RADIUS
 
 
-@pytest.mark.parametrize("baryons", [BARYONS, STRONG])
+@pytest.mark.parametrize(
+    "baryons", [BARYONS, STRONG, replace(BARYONS, log_theta_out=-0.8, log_m_inn=10)]
+)
 def test_stacked_profiles_follow_the_model(baryons):
     centres = np.array([[0.1, 59.9, 0], [30, 30, 30]])  # the first lies across a corner
     haloes = [nfw_halo(centre, 6, 100_000, seed) for seed, centre in enumerate(centres)]

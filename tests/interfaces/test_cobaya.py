@@ -83,14 +83,14 @@ def test_gravity_only():
     [
         ({"sigma8": 0.8, "Omega_m": uniform(0.05, 0.5)}, r"Omega_m = 0.05 .*accept_truncation"),
         ({"sigma8": 0.8, "log_mc": uniform(9, 16)}, r"log_mc = 9 is outside \[10, 16\]"),
-        ({"S8": uniform(0.7, 0.9), "Omega_m": uniform(0.1, 0.5)}, r"sigma8 = 1.558\d+ is outside"),
-        ({"sigma8": {"prior": {"dist": "norm", "loc": 0.8, "scale": 0.1}}}, "prior is wider"),
+        ({"S8": uniform(0.7, 3.6), "Omega_m": uniform(0.1, 0.5)}, r"sigma8 = 6.235\d+ is outside"),
+        ({"sigma8": {"prior": {"dist": "norm", "loc": 0.8, "scale": 0.3}}}, "prior is wider"),
         (
             {
-                "logA": uniform(1.6, 3.9) | {"drop": True},
+                "logA": uniform(1.6, 8) | {"drop": True},
                 "A_s": "lambda logA: 1e-10 * np.exp(logA)",
             },
-            r"sigma8 = 0.39\d+ is outside",
+            r"sigma8 = 9\.\d+ is outside",
         ),
         ({"sigma8": 0.8, "dz_1": uniform(-1, 1)}, "dz_1 = -?1 is outside"),
         ({"sigma8": 0.8, "h": 0.95}, r"h = 0.95 is outside \[0.55, 0.91\]"),
@@ -109,12 +109,12 @@ def test_a_missing_file_stops_the_run():
 
 
 def test_rejections_are_logged_once_and_bugs_stop_the_run(caplog, monkeypatch):
-    model = get_model(info({"sigma8": uniform(0.3, 0.9)}, gravity={"accept_truncation": True}))
+    model = get_model(info({"sigma8": uniform(0.3, 8)}, gravity={"accept_truncation": True}))
     logging.getLogger().addHandler(caplog.handler)
-    for sigma8 in (0.4, 0.45):
+    for sigma8 in (7, 7.5):
         assert model.loglike({"sigma8": sigma8} | TABLE_4)[0] == -np.inf
     assert caplog.text.count("Point rejected") == 1
-    assert "sigma8 = 0.4 is outside [0.5, 1.5]" in caplog.text
+    assert "sigma8 = 7 is outside [1e-05, 6]" in caplog.text
     assert np.isfinite(model.loglike({"sigma8": 0.6} | TABLE_4)[0])
 
     monkeypatch.setattr(LensingModel, "correct", lambda *_: 1 / 0)

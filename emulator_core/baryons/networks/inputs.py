@@ -5,13 +5,14 @@ from collections.abc import Mapping
 import jax.numpy as jnp
 
 from emulator_core._jax.arrays import Array, ArrayLike
-from emulator_core.baryons.parameters import BACCOEMU_NAMES, PAPER_BARYON_BOX
+from emulator_core.baryons.parameters import BACCOEMU_NAMES, BARYON_BOX
+from emulator_core.baryons.profiles import outreach
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.errors import refuse_unknown
 from emulator_core.triangles import flatness
 
 #: What a response may depend on, besides the wavenumbers.
-PARAMETERS = (*Cosmology.names(), "Omega_cold", "sigma8_cold", *PAPER_BARYON_BOX, "z", "a")
+PARAMETERS = (*Cosmology.names(), "Omega_cold", "sigma8_cold", *BARYON_BOX, "z", "a")
 WAVENUMBERS = ("k", "k1", "k2", "k3")
 #: baccoemu's names.
 _ALIASES = {
@@ -58,6 +59,8 @@ def point_inputs(point: Mapping[str, ArrayLike]) -> dict[str, ArrayLike]:
     inputs |= {f"ln_{x}": jnp.log(point[x]) for x in ("Omega_cold", "sigma8_cold") if x in point}
     if {"Omega_b", "Omega_cold"} <= point.keys():
         inputs["baryon_share"] = point["Omega_b"] / point["Omega_cold"]
+    if "log_theta_out" in point:
+        inputs["outreach"] = outreach(point["log_theta_out"])
     return inputs
 
 

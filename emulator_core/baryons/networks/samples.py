@@ -20,7 +20,7 @@ MAX_SAMPLES = 50_000_000
 _OTHER_COLUMNS = ("S", "R", "mask", "node")
 _LOG_MASS = dict.fromkeys(["msun/h", "m_sun/h", "log10(msun/h)", "log10msun/h"], 1.0)
 _UNITS = dict.fromkeys(WAVENUMBERS, WAVENUMBER) | dict.fromkeys(
-    ["log_mc", "log_m1", "m_c", "m1_z0_cen"], _LOG_MASS
+    ["log_mc", "log_m1", "log_m_inn", "m_c", "m1_z0_cen", "m_inn"], _LOG_MASS
 )
 
 

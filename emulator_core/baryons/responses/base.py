@@ -14,7 +14,7 @@ import numpy.typing as npt
 from emulator_core._jax.arrays import Array, ArrayLike, is_traced
 from emulator_core._jax.checks import Checks, Limit, check_finite, check_scalars
 from emulator_core._jax.execution import run_checked, run_pointwise
-from emulator_core.baryons.parameters import WITH_SLOPES, Baryons
+from emulator_core.baryons.parameters import BARYON_BOX, DEFAULTS, WITH_SLOPES, Baryons
 from emulator_core.baryons.responses.shapes import Shapes, check_shapes
 from emulator_core.cosmology.cold import with_cold_matter
 from emulator_core.cosmology.parameters import Cosmology
@@ -27,6 +27,9 @@ Values = dict[str, ArrayLike]
 
 #: The two statistics, by their number of wavenumbers.
 SYMBOLS = {1: "S", 3: "R"}
+#: The range of each optional parameter for a baryonification that does not vary it: its default, to
+#: the precision of float32.
+HELD = {name: (x * (1 - 1e-7), x * (1 + 1e-7)) for name, x in DEFAULTS.items()}
 _WAVENUMBER = Limit("k", 0, 1e9, "as it is a wavenumber in h/Mpc")
 
 
@@ -58,7 +61,8 @@ class Response(ABC):
     Args:
         name: What outputs call this source.
         bounds: The range of z, of any cosmological parameters, and of those parameters of the
-            baryonification that it depends on.
+            baryonification that it depends on. If there are any, the optional ones that it lacks
+            must keep their defaults.
         gives: "S", "R" or both.
 
     Attributes:
@@ -77,8 +81,16 @@ class Response(ABC):
     ) -> None:
         self.name, self.gives = name, gives
         self.bounds = {x.name: (x.low, x.high) for x in self.declared} | dict(bounds)
-        reason = f"the range of the {name} response"
-        every = {key: Limit(key, *ends, reason) for key, ends in self.bounds.items()}
+        if self.bounds.keys() & BARYON_BOX:
+            self.bounds |= {x: ends for x, ends in HELD.items() if x not in self.bounds}
+        reason, fixed = (
+            f"the range of the {name} response",
+            f"as the {name} response holds it fixed",
+        )
+        every = {
+            key: Limit(key, *ends, fixed if ends == HELD.get(key) else reason)
+            for key, ends in self.bounds.items()
+        }
         self.redshifts, self.limits = every.pop("z"), tuple(every.values())
         self.parameters = tuple(
             _within(x, *self.bounds.get(x.name, (x.low, x.high)))
@@ -170,11 +182,16 @@ class Response(ABC):
             if limit.name in evolved:
                 checks += replace(limit, coordinates=("z",)).check(evolved[limit.name], z)
         tables, in_range = self.tabulate(z, cosmo, baryons)
-        return point | evolved | tables | {"z": z}, checks + in_range
+        marks = self.mark(point)
+        return point | evolved | tables | {"z": z}, checks + in_range + marks
 
     def tabulate(self, z: Array, cosmo: Cosmology, baryons: Baryons) -> tuple[Values, Checks]:
         """Any tables that `evaluate` needs in its point besides the parameters; traceable."""
         return {}, Checks.none()
+
+    def mark(self, point: Values) -> Checks:
+        """Soft limits on the cosmological parameters and those of cold matter; traceable."""
+        return Checks.none()
 
     def at(self, waves: Waves, point: Values) -> Array:
         """S or R without checks of the range; traceable."""
@@ -221,6 +238,10 @@ class CombinedResponse(Response):
             part.tabulate(z, cosmo, baryons) for part in self._parts.values()
         )
         return first | second, of_first + of_second
+
+    def mark(self, point: Values) -> Checks:
+        """Those of both parts."""
+        return self._parts[1].mark(point) + self._parts[3].mark(point)
 
     def evaluate(self, waves: Waves, point: Values) -> Array:
         """That of the part for this statistic."""

@@ -5,45 +5,52 @@ import jax.numpy as jnp
 import numpy as np
 
 from emulator_core._jax.arrays import Array
-from emulator_core._jax.checks import Limit
-from emulator_core.baryons.halo_model import CALIBRATED, halo_model_at
-from emulator_core.baryons.ranges import BOUNDS
+from emulator_core._jax.checks import Checks
+from emulator_core.baryons.halo_model import halo_model_at
+from emulator_core.baryons.parameters import BARYON_BOX, OPTIONAL
+from emulator_core.baryons.ranges import BOUNDS, check_followed, levelled
 from emulator_core.baryons.responses.base import Response, Values, within_k_range
 from emulator_core.triangles import Waves
-
-_REASON = "the range of the halo model"
-_FIXED = (Limit("log_theta_out", -1, 1, _REASON), Limit("log_m_inn", 9, 15, _REASON))
 
 
 class HaloModel(Response):
     """What the `halo` networks were trained on. It takes milliseconds for each redshift.
 
     Args:
-        log_theta_out: The outer radius of the bound gas in r200c, which `halo` holds at 0.
-        log_m_inn: The mass in Msun/h at which its inner slope is 2, which `halo` holds at 13.36.
+        log_theta_out: If given, it is fixed at this, and `Baryons` must leave it out.
+        log_m_inn: Likewise.
     """
 
     def __init__(
-        self, *, log_theta_out: float = 0.0, log_m_inn: float = float(CALIBRATED.log_m_inn)
+        self, *, log_theta_out: float | None = None, log_m_inn: float | None = None
     ) -> None:
-        for limit, value in zip(_FIXED, (log_theta_out, log_m_inn), strict=True):
-            limit.enforce(value)
-        self._constants = CALIBRATED._replace(log_theta_out=log_theta_out, log_m_inn=log_m_inn)
-        super().__init__("halo model", {x: y for x, y in BOUNDS.items() if x != "k"}, ("S", "R"))
+        self._fixed = {}
+        for parameter, value in zip(OPTIONAL, (log_theta_out, log_m_inn), strict=True):
+            if value is not None:
+                parameter.limit("the range of the halo model").enforce(value)
+                self._fixed[parameter.name] = float(value)
+        bounds = {x: y for x, y in (BOUNDS | BARYON_BOX).items() if x not in ("k", *self._fixed)}
+        super().__init__("halo model", bounds, ("S", "R"))
+
+    def mark(self, point: Values) -> Checks:
+        """The cosmologies in which it is `levelled`."""
+        return check_followed(point)
 
     def evaluate(self, waves: Waves, point: Values) -> Array:
         """One redshift after the other."""
-        count = np.size(point["z"])
+        count, (point, strength) = np.size(point["z"]), levelled(point | self._fixed)
 
         def at_one_redshift(arguments: tuple[Waves, Values]) -> Array:
             waves, point = arguments
-            both = halo_model_at(point, waves[0], (waves * 3)[:3], self._constants)
-            return both[len(waves) == 3]
+            both = halo_model_at(point, waves[0], (waves * 3)[:3])
+            return both[len(waves) == 3] ** strength
 
         def inside(waves: Waves) -> Array:
             *ks, _ = jnp.broadcast_arrays(*waves, point["z"])
             columns = tuple(k.reshape(-1, count).T for k in ks)
-            points = {name: jnp.broadcast_to(x, count) for name, x in point.items()}
+            points = {
+                name: jnp.broadcast_to(x, count) for name, x in point.items() if np.ndim(x) < 2
+            }
             return jax.lax.map(at_one_redshift, (columns, points)).T.reshape(ks[0].shape)
 
         return within_k_range(inside, waves, 1e-3, BOUNDS["k"][1])

@@ -1,16 +1,21 @@
 """A response made of one network for S and one for R."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from emulator_core._jax.arrays import Array
+from emulator_core._jax.arrays import Array, as_floats, is_traced
+from emulator_core._jax.checks import Checks
 from emulator_core._jax.numerics import fractional_index, lookup_each
 from emulator_core.baryons.networks.inputs import PARAMETERS, point_inputs, taper, wave_inputs
+from emulator_core.baryons.parameters import Baryons
+from emulator_core.baryons.ranges import check_followed, levelled
 from emulator_core.baryons.responses.base import Response, Values, shared_bounds, within_k_range
+from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.errors import InputError, refuse_unknown
 from emulator_core.networks.network import Network
 from emulator_core.triangles import Waves
@@ -24,6 +29,8 @@ QUANTITIES: dict[str, Callable[[Array, Array], Array]] = {
     "log10 {}": lambda y, _: jnp.exp(np.log(10) * y),
     "ln {} / taper": lambda y, k: jnp.exp(taper(k) * y),
 }
+#: From this many points at each redshift on, it pays to run a network's context once for them all.
+_WORTH_SHARING = 128
 _DECODERS = {form.format(x): (x, undo) for form, undo in QUANTITIES.items() for x in FILES}
 
 
@@ -46,8 +53,14 @@ def symbol_of(network: Network) -> str:
     return symbol
 
 
+def _is_levelled(network: Network) -> bool:
+    """Whether its bounds reach past its training, and count on `levelled` to bridge the gap."""
+    return bool(network.provenance.get("levelled"))
+
+
 def evaluate(network: Network, waves: Waves, point: Values) -> Array:
     """S or R from one network."""
+    point, strength = levelled(point) if _is_levelled(network) else (point, 1.0)
 
     def inside(waves: Waves) -> Array:
         output = network(point_inputs(point) | wave_inputs(waves))
@@ -57,7 +70,7 @@ def evaluate(network: Network, waves: Waves, point: Values) -> Array:
             value = lookup_each(
                 output, fractional_index(jnp.log(waves[0]), np.log(network.output_k))
             )
-        return _DECODERS[network.quantity][1](value, waves[0])
+        return _DECODERS[network.quantity][1](strength * value, waves[0])
 
     return within_k_range(inside, waves, *network.bounds["k"])
 
@@ -85,6 +98,33 @@ class NetworkResponse(Response):
         super().__init__(name, bounds, tuple(self.networks))
         if "R" in self.networks:
             self.shapes = self.networks["R"].provenance.get("shapes", {})
+
+    def ratio(
+        self, sides: dict[str, object], z: object, cosmo: Cosmology, baryons: Baryons
+    ) -> Array:
+        """S or R. A large grid of wavenumbers and redshifts is taken one redshift at a time."""
+        whole = super().ratio
+        if is_traced(sides, z, cosmo, baryons) or not any(
+            x.context for x in self.networks.values()
+        ):
+            return whole(sides, z, cosmo, baryons)
+        redshifts, given = as_floats("z", z), [as_floats(*pair) for pair in sides.items()]
+        each = redshifts
+        with suppress(ValueError):  # `whole` says which shapes do not broadcast.
+            each, *given = np.broadcast_arrays(redshifts, *given)
+        if redshifts.size < 2 or each.size < _WORTH_SHARING * redshifts.size:
+            return whole(sides, z, cosmo, baryons)
+        which = np.broadcast_to(np.arange(redshifts.size).reshape(redshifts.shape), each.shape)
+        rows = np.argsort(which, axis=None, kind="stable").reshape(redshifts.size, -1)
+        values, columns = np.empty(each.size), dict(zip(sides, map(np.ravel, given), strict=True))
+        for one, row in zip(redshifts.flat, rows, strict=True):
+            values[row] = whole({name: x[row] for name, x in columns.items()}, one, cosmo, baryons)
+        return values.reshape(each.shape)
+
+    def mark(self, point: Values) -> Checks:
+        """The cosmologies in which a network is `levelled`."""
+        is_levelled = any(map(_is_levelled, self.networks.values()))
+        return check_followed(point) if is_levelled else Checks.none()
 
     def evaluate(self, waves: Waves, point: Values) -> Array:
         """From the network for this statistic."""

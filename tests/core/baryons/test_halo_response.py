@@ -1,4 +1,5 @@
-from itertools import permutations
+from dataclasses import replace
+from itertools import permutations, product
 
 import jax
 import numpy as np
@@ -8,6 +9,7 @@ from helpers import BARYONS, COSMO, D3A, STRONG, TABLE_4, worst
 from emulator_core import (
     Baryons,
     Cosmology,
+    ExtrapolationWarning,
     HaloModel,
     InputError,
     LensingModel,
@@ -16,8 +18,10 @@ from emulator_core import (
     Sources,
     load_response,
 )
+from emulator_core._jax.execution import run
 from emulator_core.baryons import recorded
-from emulator_core.baryons.ranges import PAPER_BOX, WIDE_BOX
+from emulator_core.baryons.ranges import FREED, PAPER_BOX, WHOLE_BOX, WIDE_BOX
+from emulator_core.baryons.responses.networks import NetworkResponse
 from emulator_core.training.halo_nodes import halo_samples
 from emulator_core.training.learning import errors
 
@@ -25,12 +29,13 @@ HALO = load_response("halo")
 POINT = (COSMO, STRONG)
 
 
-@pytest.mark.parametrize("box", [PAPER_BOX, WIDE_BOX])
+@pytest.mark.parametrize("box", [PAPER_BOX, WIDE_BOX, PAPER_BOX | FREED, WHOLE_BOX])
 def test_networks_follow_the_halo_model_at_new_nodes(box):
     samples = halo_samples([box], 400, 0.1, np.random.default_rng(99))
     for symbol, limits in {"S": (1e-3, 5e-3), "R": (3e-3, 1e-2)}.items():
         sizes = np.abs(errors(HALO.networks[symbol], samples[symbol]))
         assert (np.percentile(sizes, [68, 95]) < limits).all()
+        assert sizes.max() < 0.05
 
 
 @pytest.mark.slow
@@ -95,7 +100,61 @@ def test_massive_neutrinos_enter_as_cold_matter():
 
 def test_the_corner_with_most_neutrinos_is_in_range():
     corner = Cosmology(Omega_m=0.1, Omega_b=0.07, sigma8=1.5, h=0.55, n_s=1.1, m_nu=0.6)
-    assert 0 < HALO.power(1, 0, corner, BARYONS) < 1
+    with pytest.warns(ExtrapolationWarning, match="Omega_b / Omega_cold is outside"):
+        assert 0 < HALO.power(1, 0, corner, BARYONS) < 1
+
+
+def unchecked(cosmo):
+    """S and R at z = 0 and 2, and the checks."""
+    point, checks = HALO.prepare(np.array([0.0, 2.0]), cosmo, STRONG)
+    k = np.array([[1.0], [10.0]])
+    return jax.numpy.stack([HALO.at((k,), point), HALO.at((k, k, k / 2), point)]), checks
+
+
+def test_every_amplitude_gives_a_smooth_value_that_tends_to_one():
+    sigma8 = np.geomspace(1e-4, 5, 1000)
+    values, checks = run(jax.jit(jax.vmap(lambda x: unchecked(replace(COSMO, sigma8=x)))), sigma8)
+    # Second differences go as the square of the step; at a kink they go as the step.
+    fine, coarse = (np.abs(np.diff(x, 2, axis=0)).max(axis=0) for x in (values, values[::2]))
+    assert (coarse > 3.5 * fine).all()
+    assert np.abs(values[sigma8 < 0.01] - 1).max() < 1e-3
+    each = [replace(checks, values=row) for row in checks.values]
+    assert all(x.valid for x in each)
+    assert [x.extrapolated for x in each] == ((sigma8 < 0.25) | (sigma8 > 2.5)).tolist()
+
+
+def test_the_corners_of_the_range_have_values():
+    ends = [HALO.bounds[name] for name in ("Omega_m", "Omega_b", "sigma8")]
+    for Omega_m, Omega_b, sigma8 in product(*ends):
+        cosmo = replace(COSMO, Omega_m=Omega_m, Omega_b=Omega_b, sigma8=sigma8)
+        values, checks = run(unchecked, cosmo)
+        assert checks.valid
+        assert ((values > 0.01) & (values < 20)).all()
+
+
+def test_the_optional_parameters_act_as_in_the_halo_model():
+    k, optional = np.geomspace(0.2, 10, 8), {"log_theta_out": 0.5, "log_m_inn": 14.2}
+    baryons = replace(STRONG, **optional)
+    direct = HaloModel().power(k, 0.5, COSMO, baryons)
+    assert worst(HALO.power(k, 0.5, COSMO, baryons), direct) < 3e-3
+    assert (direct < HALO.power(k, 0.5, *POINT)).all()
+    assert worst(HaloModel(**optional).power(k, 0.5, *POINT), direct) < 1e-12
+    stated = replace(STRONG, log_theta_out=0, log_m_inn=13.36)
+    np.testing.assert_array_equal(HALO.power(k, 0, COSMO, stated), HALO.power(k, 0, *POINT))
+
+
+@pytest.mark.parametrize(
+    "given", [{"log_theta_out": 0.3}, {"log_m_inn": 13.3}, {"log_m_inn_slope": 0.1}]
+)
+def test_a_response_without_the_optional_parameters_refuses_them(given):
+    network = HALO.networks["R"]
+    bounds = {name: ends for name, ends in network.bounds.items() if name not in FREED}
+    five = NetworkResponse("five", replace(network, bounds=bounds))
+    for response in (five, load_response({"power": "halo", "bispectrum": five})):
+        with pytest.raises(OutOfRangeError, match="response holds it fixed"):
+            response.bispectrum(1, 1, 1, 1, COSMO, replace(BARYONS, **given))
+    in_float32 = jax.jit(lambda baryons: five.bispectrum(1, 1, 1, 1, COSMO, baryons))(BARYONS)
+    assert worst(in_float32, HALO.bispectrum(1, 1, 1, 1, COSMO, BARYONS)) < 1e-6
 
 
 def test_output_has_the_shape_of_the_input():
@@ -108,6 +167,11 @@ def test_output_has_the_shape_of_the_input():
     flat = HALO.bispectrum(a, a + b, b, 0, *POINT)
     assert flat.shape == a.shape
     assert flat[-1] == pytest.approx(HALO.bispectrum(a[-1], a[-1] + b[-1], b[-1], 0, *POINT))
+
+
+def test_a_grid_equals_its_points():
+    k, z = np.geomspace(0.1, 20, 200)[:, None], np.array([0.5, 0, 2])
+    assert worst(HALO.power(k, z, *POINT), HALO.power(*np.broadcast_arrays(k, z), *POINT)) < 1e-12
 
 
 def test_a_new_length_compiles_nothing(caplog):
@@ -130,7 +194,7 @@ def test_a_new_length_compiles_nothing(caplog):
             (1, 1, 1, 0, COSMO, Baryons(**TABLE_4 | {"log_mc": 1e14})),
             r"log_mc = 1e\+14 .*\[10, 16\]",
         ),
-        ((1, 1, 1, 0, Cosmology(**D3A | {"sigma8": 1.6}), BARYONS), r"sigma8 = 1.6 .*\[0.5, 1.5\]"),
+        ((1, 1, 1, 0, Cosmology(**D3A | {"sigma8": 7}), BARYONS), r"sigma8 = 7 .*\[1e-05, 6\]"),
         (([1, 1], [1, 1, 1], 1, 0, *POINT), "do not broadcast"),
         ((1, 1, 1, 0, BARYONS, COSMO), "Expected Cosmology"),
     ],

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import yaml
@@ -125,6 +127,31 @@ def test_real_tables_and_the_halo_response_fitted_to_them(name):
         residuals = fit_baryons(HALO, MeasuredRatios.load(path), cosmo, [z]).summary()
         assert residuals["S"] < 0.01
         assert residuals["R"] < 0.02
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("z", [0, 1])
+def test_feedback_stronger_than_bahamas_is_fitted_with_the_optional_parameters(z):
+    ratios = MeasuredRatios.load(reference("hydro/foreman2020_bahamas.npz"))
+    stronger = replace(ratios, S=ratios.S**1.5, R=ratios.R**1.5)
+    cosmo = Cosmology(**dict(zip(D3A, RUNS["bahamas"], strict=True)))
+    fit = fit_baryons(HALO, stronger, cosmo, [z], free=["log_theta_out", "log_m_inn"])
+    assert fit.summary()["S"] < 0.01
+    assert fit.summary()["R"] < 0.02
+
+
+@pytest.mark.slow
+def test_bcm_fit_frees_an_optional_parameter(tmp_path, capsys):
+    truth = STRONG.numbers() | {"log_theta_out": 0.7}
+    command = ["fit", write_table(tmp_path / "run.npz", Baryons(truth)), "--force", "-o"]
+    command += [str(tmp_path / "fit"), "--cosmology", *(f"{x}={y}" for x, y in D3A.items())]
+    assert main(command) == 0
+    assert "may improve with: --free log_theta_out log_m_inn" in capsys.readouterr().out
+    assert main([*command, "--free", "log_theta_out"]) == 0
+    found = yaml.safe_load((tmp_path / "fit.yaml").read_text())["baryons"]
+    assert found == pytest.approx({x: truth[x] for x in [*TABLE_4, "log_theta_out"]}, abs=0.03)
+    assert main([*command, "--free", "log_mc"]) == 1
+    assert "optional parameter" in capsys.readouterr().err
 
 
 @pytest.mark.slow

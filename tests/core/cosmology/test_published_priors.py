@@ -19,6 +19,7 @@ from emulator_core import (
     OutOfRangeError,
     Sources,
     cosmology_from,
+    load_response,
 )
 from emulator_core.cosmology.linear import parameter_limits
 from emulator_core.cosmology.parameters import SPECIES
@@ -34,7 +35,7 @@ def corners(box):
 
 
 def complaint(points, *, tabulated=False):
-    limits = parameter_limits(tabulated=tabulated)
+    limits = parameter_limits(tabulated=tabulated) + load_response().limits
     return truncation(points, limits, lambda x: limited_quantities(cosmology_from(**x)))
 
 
