@@ -121,7 +121,12 @@ def test_every_option_moves_ln_l_alike_in_python_and_cobaya(files, unchanged, na
 HEATED = {"response": "hmcode2020", "baryons": {"log_T_agn": 7.9}}
 #: Choices of the physics, with any values of CosmoSIS that it spells in its own way.
 PHYSICS = {
-    "nbody": {"gravity": "nbody", "species": 3, COSMOLOGY: {"num_massive_neutrinos": 3}},
+    "nbody": {
+        "species": 3,
+        "baryons": TABLE_4 | {"log_theta_out": 0.4, "log_m_inn": 12.0},
+        COSMOLOGY: {"num_massive_neutrinos": 3},
+        "baryon_parameters": {"theta_out": 0.4, "m_inn": 12.0},
+    },
     "hmcode2020": {"gravity": "hmcode2020", "halo_model_parameters": {"logT_AGN": 7.9}} | HEATED,
 }
 
