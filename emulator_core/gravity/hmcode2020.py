@@ -1,4 +1,4 @@
-"""HMcode-2020 without baryons (Mead et al. 2021, arXiv:2009.01858, Section 4 and Table 2)."""
+"""HMcode-2020 without baryons (Mead et al. 2021, arXiv:2009.01858)."""
 
 from functools import cache
 from typing import NamedTuple
@@ -42,7 +42,7 @@ def _smoothing() -> Floats:
 
 
 def _wiggles(universe: Universe) -> jax.Array:
-    """1 - P_smooth / P today. What is smoothed is P over Eisenstein & Hu's fit (Appendix A)."""
+    """1 - P_smooth / P today. What is smoothed is P over Eisenstein & Hu's fit."""
     linear = universe.linear
     ln_fit = ln_smooth_power(LN_X - linear.ln_horizon, universe.cosmo)
     ratio = jnp.exp(linear.ln_power[:, 0] - ln_fit)
@@ -89,7 +89,7 @@ class HMcode2020(Halofit):
         )
 
     def _ln_two_halo(self, ln_k: Array) -> jax.Array:
-        """The linear spectrum with damped wiggles (Eq. 15), less a share above k_d (Eq. 16)."""
+        """The linear spectrum with damped wiggles, less a share above k_d."""
         model, epochs = self._halo_model, self.epochs
         wiggles = lookup(model.wiggles, wavenumber_position(ln_k + epochs.ln_horizon))
         erased = 1 - jnp.exp(-jnp.exp(2 * ln_k + model.ln_displacement))
@@ -99,7 +99,7 @@ class HMcode2020(Halofit):
         return epochs.ln_linear_power(ln_k) + jnp.log((1 - erased * wiggles) * (1 - lost))
 
     def power(self, ln_k: Array) -> Array:
-        """P in (Mpc/h)^3 at ``ln_k[..., z]`` in h/Mpc (Eq. 23)."""
+        """P in (Mpc/h)^3 at ``ln_k[..., z]`` in h/Mpc."""
         model, two_halo = self._halo_model, self._ln_two_halo(ln_k)
         one_halo = damped_one_halo(model.ln_one_halo, ln_k, model.ln_sigma8)
         # CAMB keeps alpha above 1/2. Here that corner is rounded.

@@ -55,7 +55,7 @@ class Population(NamedTuple):
     ln_radius: Array  # Lagrangian, in Mpc/h, as [mass, 1]
     ln_virial_radius: Array  # comoving, in Mpc/h
     ln_peak_height: Array  # nu = delta_c / sigma
-    ln_concentration: Array  # without its amplitude B (Eq. 20)
+    ln_concentration: Array  # without its amplitude B
     weight: Array  # n M^2 / rho^2 of each bin in (Mpc/h)^3, over exp(ln_rarity)
     ln_rarity: Array  # kept apart, since it may underflow
     cold_share: Array  # of the matter, which haloes can hold
@@ -68,7 +68,7 @@ class Population(NamedTuple):
         return nfw_window(ln_k[:, None, None] + ln_size, self.ln_concentration + jnp.log(amplitude))
 
     def ln_one_halo(self, windows: Array) -> jax.Array:
-        """ln Int dM n(M) (M / rho)^2 ``windows`` in (Mpc/h)^3 as [k, epoch] (Eq. 2).
+        """ln Int dM n(M) (M / rho)^2 ``windows`` in (Mpc/h)^3 as [k, epoch].
 
         A spline halves the steps in k, so that a look-up is accurate enough.
         """
@@ -86,7 +86,7 @@ def to_redshifts(table: Array, z: Array) -> jax.Array:
 
 
 def damped_one_halo(ln_table: Array, ln_k: Array, ln_sigma8: Array) -> jax.Array:
-    """ln P_1h at ``ln_k[..., z]`` from `ln_one_halo`'s table, falling as k^4 below k* (Eq. 17)."""
+    """ln P_1h at ``ln_k[..., z]`` from `ln_one_halo`'s table, falling as k^4 below k*."""
     ln_k_star = np.log(0.05618) - 1.013 * ln_sigma8
     ln_power = lookup_columns(ln_table, 2 * (ln_k - LN_K[0]) / (LN_K[1] - LN_K[0]))
     return ln_power - jnp.log(1 + jnp.exp(4 * (ln_k_star - ln_k)))
@@ -163,7 +163,7 @@ def population(universe: Universe) -> Population:
     ln_radius, ln_sigma = _LN_R + universe.linear.ln_horizon, jnp.log(variance) / 2
     ln_threshold, steepness = jnp.log(collapse.threshold), fall / variance / 2
 
-    # Eq. 21. A halo that would form in the future forms now.
+    # A halo that would form in the future forms now.
     ln_growth_since = _rounded_ramp(jnp.log(of_seed) / 2 - ln_threshold)
     ln_growth_then = (collapse.ln_growth - ln_growth_since)[..., None]
     formation = HISTORY[1] * _position_of(ln_growth_then, collapse.ln_history[:, None])[..., 0]

@@ -1,4 +1,4 @@
-"""The feedback of HMcode-2020 (Mead et al. 2021, arXiv:2009.01858, Section 6.2 and Table 5)."""
+"""The feedback of HMcode-2020 (Mead et al. 2021, arXiv:2009.01858)."""
 
 import jax
 import jax.numpy as jnp
@@ -36,7 +36,7 @@ _Z = np.expm1(HALO_EPOCHS)
 def _ln_terms(haloes: Population, cosmo: Cosmology, heat: ArrayLike) -> list[jax.Array]:
     """ln of A, B and C in P_1h = A + 2 f* B + f*^2 C as [k, epoch], for the stars' share f*.
 
-    The window is [f_cdm + (f_b - f*) kept] W + f* (Eqs. 25-26). Unlike f*, these are smooth in z.
+    The window is [f_cdm + (f_b - f*) kept] W + f*. Unlike f*, these are smooth in z.
     """
     window = haloes.window(_LN_K, (3.44 - 0.496 * heat) * 10 ** ((-0.0671 - 0.0371 * heat) * _Z))
     ln_mass = jnp.log(4 * np.pi / 3 * CRITICAL_DENSITY * cosmo.Omega_m) + 3 * haloes.ln_radius
