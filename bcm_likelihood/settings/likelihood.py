@@ -105,7 +105,7 @@ class Scoring(Settings):
     """The number of sampled parameters, for percival. In a sampler, null counts the run's."""
     theory_error: Annotated[Number, Field(ge=0, lt=1)] = 1e-3
     """The share of each value that is added to the covariance as the theory's own error."""
-    gravity_error: GravityError = Field(default=True, validate_default=True)  # type: ignore[assignment]
+    gravity_error: GravityError = Field(default=True, validate_default=True)
     """Marginalises over the errors of P and B: true, false, a factor on their size, or
     {power: 1, bispectrum: 0.5}."""
     compression: Compression | None = None

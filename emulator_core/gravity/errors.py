@@ -34,7 +34,7 @@ def _unresolved(k: Floats) -> Floats:
 
 def power_modes(k: Floats, z: Floats) -> dict[str, Floats]:
     """The relative errors e_m of ``nbody``'s P, at ``k`` in h/Mpc; see `Gravity.power_error`."""
-    modes = {
+    modes: dict[str, Floats | float] = {
         "amplitude": 0.010,
         **{f"near k = {x}": 0.010 * _bump(k, x, 0.7) for x in (0.3, 1, 3)},
         "small scales": 0.05 * _unresolved(k),
@@ -46,7 +46,7 @@ def power_modes(k: Floats, z: Floats) -> dict[str, Floats]:
 def bispectrum_modes(k1: Floats, k2: Floats, k3: Floats, z: Floats) -> dict[str, Floats]:
     """The relative errors e_m of B, for sides k1 >= k2 >= k3 in h/Mpc."""
     k = np.sqrt(k1 * k2)
-    modes = {
+    modes: dict[str, Floats | float] = {
         "amplitude": 0.10,
         "low redshift": 0.15 * np.exp(-z / 0.3),
         "evolution": 0.04 * np.tanh(z - 0.5),

@@ -212,7 +212,7 @@ class EmulatedModel(Model):
             output = self._forward(standard)
         mean, spread, scale = self._output
         vector, valid = scale * xp.sinh(mean + spread * output), inside.all()
-        extrapolated = np.False_
+        extrapolated: Array = np.array(False)
         if self._marks is not None:
             nodes, flags = self._marks
             extrapolated = xp.asarray(flags)[xp.argmin(((nodes - standard) ** 2).sum(axis=1))]
