@@ -1,6 +1,6 @@
 """The catalogue estimators beside TreeCorr and orpheus, in CPU seconds on one core.
 
-python benchmarks/galaxies.py speed DENSITY [COUNT] [--alone]     1e6 galaxies; 20 minutes
+python benchmarks/galaxies.py speed DENSITY [COUNT [PATIENCE]]    1e6 galaxies; 15 minutes
 python benchmarks/galaxies.py accuracy DENSITY                    5 minutes
 python benchmarks/galaxies.py survey COUNT SOURCE_BINS            DES's density, from a file
 python benchmarks/galaxies.py nulls                               2 minutes
@@ -8,6 +8,10 @@ python benchmarks/galaxies.py nulls                               2 minutes
 
 import harness  # isort: skip
 
+import multiprocessing
+import os
+import resource
+import signal
 import sys
 import tempfile
 import time
@@ -74,8 +78,24 @@ def with_orpheus(given: Catalogue) -> None:
     orpheus.GGGCorrelation(n_cfs=4, nthreads=1, **bins).process(tracers)
 
 
-def speed(density: float, count: float = 1e6) -> None:
-    """20 bins from 1 to 80 arcmin, and 30 multipoles."""
+def within(seconds: float, peer: Callable[[Catalogue], object], given: Catalogue) -> float:
+    """The CPU seconds of a peer in a process of its own, which is stopped after ``seconds``."""
+
+    def limited() -> None:
+        resource.setrlimit(resource.RLIMIT_CPU, (int(seconds) + 1,) * 2)
+        peer(given)
+
+    start, process = os.times(), multiprocessing.get_context("fork").Process(target=limited)
+    process.start()
+    process.join()
+    if process.exitcode not in (0, -signal.SIGKILL):
+        raise RuntimeError("The peer has failed")
+    end = os.times()
+    return end.children_user + end.children_system - start.children_user - start.children_system
+
+
+def speed(density: float, count: float = 1e6, patience: float = 6) -> None:
+    """20 bins from 1 to 80 arcmin, and 30 multipoles. A peer gets ``patience`` times our time."""
     given = catalogue(int(count), density)
     estimator = Estimator(all_rows(1, {"map3": RADII}), EDGES)
     print(f"Loading or compiling: {timed(lambda: warm(estimator))[1]:.1f} s")
@@ -84,10 +104,10 @@ def speed(density: float, count: float = 1e6) -> None:
     print(f"Map3: {ours:.1f} s, {harness.peak_megabytes() / 1e3:.1f} GB", flush=True)
     second = timed(lambda: galaxy_moments(Galaxies(**given), RADII, xi=EDGES, map3=False))[1]
     print(f"Map2 and xi+-: {second:.1f} s", flush=True)
-    if "--alone" not in sys.argv:
-        for name, peer in {"orpheus": with_orpheus, "TreeCorr": with_treecorr}.items():
-            seconds = timed(lambda: peer(given))[1]
-            print(f"{name}: {seconds:.0f} s, {seconds / ours:.1f} times as long", flush=True)
+    for name, peer in {"orpheus": with_orpheus, "TreeCorr": with_treecorr}.items():
+        seconds = within(patience * ours, peer, given)
+        state = "stopped unfinished after" if seconds >= patience * ours else "finished in"
+        print(f"{name}: {state} {seconds:.0f} s, {seconds / ours:.1f} times as long", flush=True)
 
 
 def warm(estimator: Estimator) -> None:
@@ -145,5 +165,5 @@ def nulls() -> None:
 
 
 if __name__ == "__main__":
-    task, *numbers = (word for word in sys.argv[1:] if word != "--alone")
+    task, *numbers = sys.argv[1:]
     {x.__name__: x for x in (speed, accuracy, survey, nulls)}[task](*map(float, numbers))
