@@ -87,9 +87,9 @@ def hydro_fits(folder: Path) -> None:
 
 def strong_fits(folder: Path) -> None:
     """Fits of all seven parameters to ratios that are raised to a power and moved to lower k."""
-    cases = [("foreman2020_bahamas.npz", BAHAMAS, *x) for x in [(1.5, 1), (2, 1), (2, 1.3)]]
+    cases = [("foreman2020_bahamas.npz", BAHAMAS, *x) for x in [(1.5, 1), (2, 1.3)]]
     for name in ("fgas-8sigma", "Jet_fgas-4sigma"):
-        cases += [(f"flamingo_S.npz:{name}", D3A, 1.5, shift) for shift in (1, 1.5)]
+        cases.append((f"flamingo_S.npz:{name}", D3A, 1.5, 1.5))
     for file, cosmo, power, shift in cases:
         given = MeasuredRatios.load(folder / file)
         ratios = replace(given, k=given.k / shift, S=given.S**power)

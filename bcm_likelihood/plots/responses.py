@@ -76,7 +76,9 @@ def dependence(network: Network, centre: dict[str, float] | None = None) -> "Fig
     low, high = bounds.pop("k")
     k = np.geomspace(max(low, 0.05), high, 80)[:, None]
     middle = {name: float(np.mean(ends)) for name, ends in bounds.items()} | {"z": bounds["z"][0]}
-    middle |= {x: float(np.clip(y, *bounds[x])) for x, y in DEFAULTS.items() if x in bounds}
+    middle |= {
+        x: min(max(y, bounds[x][0]), bounds[x][1]) for x, y in DEFAULTS.items() if x in bounds
+    }
     names = list(centre or [name for name, ends in bounds.items() if ends[0] < ends[1]] or ["z"])
     shapes = {"S": (1,)} if symbol_of(network) == "S" else _SHAPES
     columns = min(len(names), 5)

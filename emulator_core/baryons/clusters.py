@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
 
-from emulator_core._jax.arrays import Array
+from emulator_core._jax.arrays import Array, ArrayLike
 from emulator_core._jax.checks import Checks, Limit, check_finite
 from emulator_core._jax.execution import run_pointwise
 from emulator_core._jax.numerics import lookup, with_slope
@@ -87,7 +87,7 @@ def _of_one_halo(m500c: Array, epoch: Epochs, cosmo: Cosmology, baryons: Baryons
         concentration = jnp.exp(lookup(ln_concentration, place))
         return _within_r500(_enclosed(jnp.exp(ln_mass), concentration, epoch, cosmo, baryons))
 
-    def newton_step(ln_mass: Array, _: None) -> tuple[Array, Array]:
+    def newton_step(ln_mass: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
         shares, slopes = with_slope(within, ln_mass)
         mismatch = ln_mass + jnp.log(shares[0] / m500c)
         return ln_mass - mismatch / (1 + slopes[0] / shares[0]), shares[1:] / shares[0]
@@ -110,7 +110,7 @@ def checked_fractions(
     cold, evolved = split_point(levelled(point)[0])
     linear = analytic_spectrum(cold)
 
-    def one(m500c: Array, z: Array, now: dict[str, Array]) -> jax.Array:
+    def one(m500c: Array, z: Array, now: dict[str, ArrayLike]) -> jax.Array:
         return _of_one_halo(m500c, epochs_at(z[None], cold, linear), cold, Baryons(now))
 
     values = jax.vmap(one)(m500c, z, {name: evolved.given[name] for name in BARYON_BOX})

@@ -129,7 +129,7 @@ def _descend(
     """
     # With a context the activations keep their first shape, which more than halves a step's time.
     fixed = [{"alpha": x.alpha, "beta": x.beta} if recipe.context else {} for x in layers]
-    layers = [x._replace(**dict.fromkeys(y)) for x, y in zip(layers, fixed, strict=True)]
+    layers = [x._replace(**dict.fromkeys(y)) for x, y in zip(layers, fixed, strict=True)]  # type: ignore[arg-type]
     first_moments, update = {"adam": _adam, "soap": _soap}[recipe.optimiser](layers, recipe)
     depth, tail = len(recipe.hidden) + 1, recipe.tolerance / (recipe.outlier or np.inf) / 2
 

@@ -144,7 +144,7 @@ def fit_baryons(
             start + 1,
             bounds=(1 + margin, 2 - margin),
             diff_step=1e-4,
-            ftol=1e-3,
+            ftol=1e-4,
             max_nfev=100,
         )
         for start in tqdm(starts, desc="Fitting", delay=2)

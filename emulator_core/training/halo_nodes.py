@@ -93,7 +93,7 @@ def halo_samples(
             point["Omega_b"] = np.minimum(
                 point["Omega_b"], LARGEST_BARYON_SHARE * point["Omega_cold"]
             )
-        held, strength = (point, 1.0) if raw else run(levelled, point)
+        held, strength = jax.tree.map(np.asarray, (point, 1.0) if raw else run(levelled, point))
         both = _values((held, k, sides), stem and Path(f"{stem}_{index}.checkpoint.npz"))
         parts.append(((point, k, sides), [x ** np.reshape(strength, (-1, 1)) for x in both]))
     (point, k, sides), both = jax.tree.map(lambda *x: np.concatenate(x), *parts)
