@@ -105,7 +105,4 @@ def test_flamingos_suppression_and_baryon_fractions_are_fitted_together(name):
 
     start, bounds = [13.5, 11.5, -0.1, -0.2, -0.8, 0.2, 13.4], [halo.bounds[x] for x in names]
     best = least_squares(in_tolerances, start, bounds=np.transpose(bounds), max_nfev=30)
-    print(
-        name, abs(best.fun[:-4]).max() ** 0.5, 10 * abs(best.fun[-4:]).max() ** 0.5, best.x.round(2)
-    )
     assert np.abs(best.fun).max() < 1
