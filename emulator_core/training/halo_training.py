@@ -58,6 +58,8 @@ RECIPES = {
     "R": _RECIPE,
 }
 FINISH = replace(_RECIPE, steps=50_000, rate=8e-4, outlier=0.004)
+#: Fewer steps than this share save next to no time, and SOAP has then hardly found its axes.
+_LEAST_EFFORT = 0.007
 _INPUTS = (*BARYON_BOX, "outreach", "baryon_share", "ln_Omega_cold", "ln_sigma8_cold", "a", "ln_a")
 
 
@@ -91,7 +93,7 @@ def train_halo(work: Path, effort: float = 1.0) -> Iterator[Network]:
     held_out = _held_out(effort, rng, work)
     training, importance = _table(TRAINING, effort, rng, work / "halo_nodes")
     for symbol in "RS":
-        samples, recipe = training[symbol], RECIPES[symbol].scaled(effort)
+        samples, recipe = training[symbol], RECIPES[symbol].scaled(max(effort, _LEAST_EFFORT))
         checkpoint = work / f"halo_{symbol}.checkpoint.npz"
         network = learn(samples, recipe, checkpoint, _INPUTS, importance[samples.node])
         provenance = {"model": "halo", "levelled": True, **network.provenance}
