@@ -17,6 +17,7 @@ from bcm_likelihood import Likelihood
 from bcm_likelihood.inference.posterior import Posterior
 from bcm_likelihood.runs import read_run
 from bcm_likelihood.settings.common import PointSettings
+from bcm_likelihood.studies.bispectrum_accuracy import bispectrum_accuracy
 from emulator_core import Cosmology, LensingModel, MatterSpectra
 from emulator_core._jax.arrays import Floats
 from emulator_core._jax.numerics import gauss_legendre
@@ -140,6 +141,11 @@ def euclid(*gravities: str) -> None:
             likelihood = Likelihood(replace(data, values=values), model=model, gravity_error=error)
             shift = (Posterior(likelihood, run.parameters).best_fit(1) - centre)[index] / sigma
             print(f"  {label}: {shift[0]:+.2f}, {shift[1]:+.2f} sigma", flush=True)
+    starts = {
+        name: run.priors[name]._replace(start=x) for name, x in zip(names, centre, strict=True)
+    }
+    at_truth = Posterior(run.likelihood, run.parameters | starts)
+    print(bispectrum_accuracy(at_truth, ["Omega_m", "S8"]))
 
 
 if __name__ == "__main__":

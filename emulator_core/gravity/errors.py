@@ -48,7 +48,7 @@ def bispectrum_modes(k1: Floats, k2: Floats, k3: Floats, z: Floats) -> dict[str,
     k = np.sqrt(k1 * k2)
     modes: dict[str, Floats | float] = {
         "amplitude": 0.10,
-        "low redshift": 0.15 * np.exp(-z / 0.3),
+        "low redshift": 0.40 * np.exp(-z / 0.15),
         "evolution": 0.04 * np.tanh(z - 0.5),
         "tilt": 0.04 * _tilt(k),
         "transition": 0.03 * _bump(k, 0.5, 1.0),

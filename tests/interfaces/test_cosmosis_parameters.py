@@ -129,7 +129,7 @@ def test_ordinary_values_files_run(runs, capfd):
         (COSMOLOGY, {"tau": "0.01 0.06 0.1"}, "has tau, which no module"),
         (COSMOLOGY, {"yhe": "0.24 0.245 0.25"}, "has yhe, which no module"),
         (COSMOLOGY, {"h0": "0.4 0.7 1.0"}, "the range of the embedded linear spectrum"),
-        ("baryon_parameters", {"theta_out": 0.2}, "has theta_out, which no module"),
+        ("baryon_parameters", {"theta_ej": 0.2}, "has theta_ej, which no module"),
         ("baryon_parameters", {"log_mc": 13}, "m_c and log_mc disagree"),
         ("baryon_parameters", {"eta": None}, "must set eta or log_eta"),
         (ALIGNMENTS, {"a": 1, "alpha": 2}, "must state the pivot"),
@@ -311,9 +311,7 @@ def test_a_change_to_our_linear_spectrum_reaches_the_lensing(runs):
 
 def test_the_prior_is_held_against_the_spectrum_in_use(runs, boltzmann):
     gravity_only = boltzmann() | {"lensing.baryons": "F"}
-    wide = {
-        COSMOLOGY: {"omega_m": "0.1 0.3 0.9", "h0": "0.4 0.7 1.0", "sigma_8": None, "a_s": 2e-9}
-    }
+    wide = {COSMOLOGY: {"omega_b": "0.03 0.05 0.1", "sigma_8": None, "a_s": 2e-9}}
     runs.small("camb lensing", gravity_only, **wide)
     with pytest.raises(InputError, match="the range of the embedded linear spectrum"):
         runs.small("lensing", gravity_only, **wide)
