@@ -141,9 +141,8 @@ def euclid(*gravities: str) -> None:
             likelihood = Likelihood(replace(data, values=values), model=model, gravity_error=error)
             shift = (Posterior(likelihood, run.parameters).best_fit(1) - centre)[index] / sigma
             print(f"  {label}: {shift[0]:+.2f}, {shift[1]:+.2f} sigma", flush=True)
-    starts = {
-        name: run.priors[name]._replace(start=x) for name, x in zip(names, centre, strict=True)
-    }
+    priors = zip(run.priors.items(), centre, strict=True)
+    starts = {name: prior._replace(start=x) for (name, prior), x in priors}
     at_truth = Posterior(run.likelihood, run.parameters | starts)
     print(bispectrum_accuracy(at_truth, ["Omega_m", "S8"]))
 
