@@ -87,7 +87,7 @@ def test_help_does_not_load_jax():
 
 @pytest.mark.slow
 def test_retraining_the_halo_response(tmp_path):
-    options = ["-o", str(tmp_path), "--work", str(tmp_path), "--effort", "0.002"]
+    options = ["-o", str(tmp_path), "--work", str(tmp_path), "--effort", "0.007"]
     assert main(["retrain", "halo", *options]) == 0
     rough, k = load_response(tmp_path / "halo"), np.array([0.5, 2, 5])
     assert (

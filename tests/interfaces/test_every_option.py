@@ -44,6 +44,7 @@ CHANGES = {
     "n_mocks": 60,
     "n_parameters": 5,
     "theory_error": 0.05,
+    "gravity_error": {"power": 3},
     "compression": {"parameters": ["S8"], "covariance": "ANALYTIC"},
 }
 #: These choose between a result and a refusal, or need a trained file, and have tests of their own.
@@ -71,7 +72,7 @@ def changed(name, files):
 
 
 def in_python(likelihood, point):
-    groups = ({x: point[x] for x in kind.names()} for kind in (Cosmology, Baryons))
+    groups = ({x: point[x] for x in kind.numbers()} for kind in (COSMO, BARYONS))
     systematics = Systematics.from_flat(point, 2)
     return likelihood.log_likelihood(
         Cosmology(**next(groups)), Baryons(**next(groups)), systematics

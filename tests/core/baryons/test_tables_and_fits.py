@@ -88,19 +88,24 @@ def test_a_table_gives_back_the_function_that_it_samples(table):
 
 @pytest.mark.slow
 def test_a_table_in_cobaya_samples_no_baryon_parameter(table):
+    exact = {"gravity_error": False}
+
     def model(response):
         theory = {"Gravity": None, "Feedback": {"response": response}}
         return get_model(
             {
                 "theory": {f"bcm_likelihood.cobaya.{name}": x for name, x in theory.items()},
-                "likelihood": {"bcm_likelihood.cobaya.Lensing": {"data_file": "euclid_dr1"}},
+                "likelihood": {
+                    "bcm_likelihood.cobaya.Lensing": {"data_file": "euclid_dr1"} | exact
+                },
                 "params": D3A | {"sigma8": {"prior": {"min": 0.7, "max": 0.9}}},
             }
         )
 
     assert -0.5 < model(table).loglike([0.807])[0] < 0
     mixed = {"power": table, "bispectrum": "tng"}
-    expected = Likelihood.from_file("euclid_dr1", response=mixed).log_likelihood(COSMO, BARYONS)
+    likelihood = Likelihood.from_file("euclid_dr1", response=mixed, **exact)
+    expected = likelihood.log_likelihood(COSMO, BARYONS)
     assert model(mixed).loglike([0.807])[0] == pytest.approx(expected, abs=1e-6)
     assert expected < -10
     with pytest.raises(LoggedError, match="The tng response has no S"):
