@@ -73,8 +73,10 @@ def test_the_emulator_follows_the_integrals(tmp_path, emulator, direct):
 
 
 @pytest.mark.slow
-def test_the_emulator_refuses_what_it_was_not_trained_for(emulator):
-    cut = Likelihood(DATA, statistics=["map2"], emulator=emulator)
+def test_the_emulator_refuses_what_it_was_not_trained_for(emulator, direct):
+    integrals = direct.likelihood.model.predict(COSMO, BARYONS).vector
+    exact = replace(direct.likelihood.data, values=integrals)
+    cut = Likelihood(exact, statistics=["map2"], emulator=emulator)
     assert cut.chi2(COSMO, BARYONS) < 0.3
     for point, message in [
         ((replace(COSMO, h=0.7), BARYONS), "h = 0.7 is outside"),

@@ -89,15 +89,14 @@ def test_a_table_gives_back_the_function_that_it_samples(table):
 @pytest.mark.slow
 def test_a_table_in_cobaya_samples_no_baryon_parameter(table):
     exact = {"gravity_error": False}
+    lensing = {"data_file": "euclid_dr1"} | exact
 
     def model(response):
         theory = {"Gravity": None, "Feedback": {"response": response}}
         return get_model(
             {
                 "theory": {f"bcm_likelihood.cobaya.{name}": x for name, x in theory.items()},
-                "likelihood": {
-                    "bcm_likelihood.cobaya.Lensing": {"data_file": "euclid_dr1"} | exact
-                },
+                "likelihood": {"bcm_likelihood.cobaya.Lensing": lensing},
                 "params": D3A | {"sigma8": {"prior": {"min": 0.7, "max": 0.9}}},
             }
         )
