@@ -31,7 +31,7 @@ from emulator_core.triangles import Sides, second_order_kernels
 #: Three are from `calibration`. They absorb errors of the halo model, so they are
 #: not meant for moving particles. The starvation was chosen on hydrodynamical ratios that were
 #: strengthened to a suppression of 30%.
-CALIBRATED = ProfileConstants(ejection=0.507, relaxation=0.044, core=1.393, starvation=1.5)
+CALIBRATED = ProfileConstants(ejection=0.507, relaxation=0.044, core=1.395, starvation=1.5)
 
 #: A halo conserves mass, so its own term fades below this k in h/Mpc (as in Mead et al. 2021).
 _COMPENSATION_SCALE = 0.05

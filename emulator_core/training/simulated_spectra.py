@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from emulator_core._io.archive import pop_header, read_arrays, write_archive
 from emulator_core._io.text import WAVENUMBER, Units, read_text_table
 from emulator_core._jax.arrays import Floats, finite_floats
+from emulator_core.baryons.networks.samples import aligned
 from emulator_core.cosmology.amplitude import COSMOLOGY_ARGUMENTS, check_names, cosmology_from
 from emulator_core.cosmology.parameters import Cosmology
 from emulator_core.errors import InputError, refuse_unknown
@@ -26,7 +28,7 @@ COUNTS = {"P": "n_modes", "B": "n_triangles"}
 _ENDS = ("", "_low", "_high")
 _WAVE_COLUMNS = tuple(f"{k}{end}" for waves in WAVES.values() for k in waves for end in _ENDS)
 #: Those that describe a bin, and not a simulation.
-_OF_BINS = (*_WAVE_COLUMNS, *COUNTS.values())
+_aligned = partial(aligned, along_k=(*_WAVE_COLUMNS, *COUNTS.values()))
 #: Those that may be the same throughout a table, and so may be given beside it.
 _CONSTANTS = (*COSMOLOGY_ARGUMENTS, "z", "a", "box_size", "P_noise")
 _COLUMNS = (*WAVES, *_OF_BINS, *_CONSTANTS, "error", "mask", "node")
@@ -95,16 +97,6 @@ def _text_columns(path: Path) -> dict[str, Floats]:
         for name in columns.keys() & {*WAVES["P"], *WAVES["B"]}:
             columns |= shell_columns(name, columns[name], np.array(json.loads(shells[1])))
     return columns
-
-
-def _aligned(name: str, column: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """One value for each row. Beside a [node, bin] table, vectors run along their own axis."""
-    if len(shape) == 2 and column.ndim == 1 and name not in _OF_BINS:
-        column = column[:, None]
-    try:
-        return np.broadcast_to(column, shape).ravel()
-    except ValueError as error:
-        raise InputError(f"{name} has shape {column.shape}, which does not fit {shape}") from error
 
 
 def _symbol(names: Sequence[str]) -> str:

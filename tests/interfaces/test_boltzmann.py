@@ -143,7 +143,8 @@ def test_a_joint_run_with_cobayas_des_likelihood(tmp_path):
     with_baryons = together.loglikes(TABLE_4)[0][1]
 
     # Our own prediction for the same data tells what baryons should do to that likelihood.
-    ours = Likelihood(load_data(reference("des_y3/xipm.fits")), form="gaussian")
+    like_theirs = {"form": "gaussian", "gravity": "halofit", "gravity_error": False}
+    ours = Likelihood(load_data(reference("des_y3/xipm.fits")), **like_theirs)
     cosmo = cosmology_from(**POINT | {"A_s": 2.1e-9})
     change = ours.log_likelihood(cosmo, BARYONS) - ours.log_likelihood(cosmo, None)
     assert abs(change) > 3

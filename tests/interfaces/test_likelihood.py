@@ -23,7 +23,7 @@ def test_default_and_converged_settings_agree_on_the_example(likelihood):
     assert DATA.notes["settings"]["accuracy"] == 3
     assert likelihood.chi2(COSMO, BARYONS) < 0.1
     assert worst(likelihood.model.predict(COSMO, BARYONS).vector, DATA.values) < 1e-3
-    assert likelihood.chi2(COSMO, None) > 100
+    assert Likelihood(DATA, model=likelihood.model, gravity_error=False).chi2(COSMO, None) > 100
 
 
 def test_the_three_forms_against_scipy(likelihood):

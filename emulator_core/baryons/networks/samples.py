@@ -1,6 +1,6 @@
 """A table of measured S or R to train on."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -29,9 +29,11 @@ def write_table(path: Path, columns: Mapping[str, object], notes: Mapping[str, o
     write_archive(path, _FORMAT, _VERSION, {"notes": notes}, columns)
 
 
-def _aligned(name: str, column: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """One value for each sample. Beside a [node, k] table, vectors run along their own axis."""
-    if len(shape) == 2 and column.ndim == 1 and name not in WAVENUMBERS:
+def aligned(
+    name: str, column: np.ndarray, shape: tuple[int, ...], along_k: Collection[str] = WAVENUMBERS
+) -> np.ndarray:
+    """One value for each sample. Beside a [node, k] table, a vector is by node or ``along_k``."""
+    if len(shape) == 2 and column.ndim == 1 and name not in along_k:
         column = column[:, None]
     try:
         return np.broadcast_to(column, shape).ravel()
@@ -82,12 +84,12 @@ class Samples:
         shape = named[symbol].shape
         if np.prod(shape) > MAX_SAMPLES:
             raise InputError(f"it has more than the limit of {MAX_SAMPLES} values")
-        mask = _aligned("mask", named.pop("mask", np.zeros(())), shape)
+        mask = aligned("mask", named.pop("mask", np.zeros(())), shape)
         if not np.isin(mask, (0, 1)).all() or mask.all():
             raise InputError("mask must be 1 for bad values and 0 for good ones, and leave some")
         columns = {
             name: finite_floats(
-                f"{name}, where it is not masked,", _aligned(name, x, shape)[mask == 0]
+                f"{name}, where it is not masked,", aligned(name, x, shape)[mask == 0]
             )
             for name, x in named.items()
         }

@@ -38,7 +38,7 @@ def test_fractions_equal_integrals_over_the_published_densities():
 
     def gas(x):
         return (
-            bound * share(lambda r: (1 + r / (1.393 * 10**-0.5)) ** -slope / (1 + r**2) ** 2, x)
+            bound * share(lambda r: (1 + r / (1.395 * 10**-0.5)) ** -slope / (1 + r**2) ** 2, x)
             + reaccreted * share(lambda r: np.exp(-((r - 0.3) ** 2) / 0.02), x)
             + ejected * maxwell.cdf(x / (0.507 * 0.5 * 200**0.5))
         )
