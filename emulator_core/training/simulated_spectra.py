@@ -28,7 +28,8 @@ COUNTS = {"P": "n_modes", "B": "n_triangles"}
 _ENDS = ("", "_low", "_high")
 _WAVE_COLUMNS = tuple(f"{k}{end}" for waves in WAVES.values() for k in waves for end in _ENDS)
 #: Those that describe a bin, and not a simulation.
-_aligned = partial(aligned, along_k=(*_WAVE_COLUMNS, *COUNTS.values()))
+_OF_BINS = (*_WAVE_COLUMNS, *COUNTS.values())
+_aligned = partial(aligned, along_k=_OF_BINS)
 #: Those that may be the same throughout a table, and so may be given beside it.
 _CONSTANTS = (*COSMOLOGY_ARGUMENTS, "z", "a", "box_size", "P_noise")
 _COLUMNS = (*WAVES, *_OF_BINS, *_CONSTANTS, "error", "mask", "node")
