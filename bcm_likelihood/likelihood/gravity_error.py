@@ -29,22 +29,31 @@ def _error_vectors(model: Model, cosmo: Cosmology) -> dict[int, Floats]:
     return LensingModel(**model.survey(), beyond_range="hold").error_vectors(cosmo)
 
 
-def gravity_error_vectors(settings: GravityError, data: DataSet, model: Model) -> Floats:
-    """t[mode, row], times the user's scales."""
+def error_scales(settings: GravityError, model: Model) -> dict[int, float]:
+    """The factor on the modes of each order that has any. Raises for a setting without effect."""
     orders = sorted({len(row.bins) for row in model.rows})
     for order, name in _SPECTRA.items():
         if order not in orders and settings.stated(name):
             raise InputError(f"gravity_error: {name} has no effect, as no row depends on it")
-    scales = {order: settings.scale * getattr(settings, _SPECTRA[order]) for order in orders}
-    if not any(scales.values()):
-        if settings.cosmology is not None:
-            raise InputError("gravity_error: cosmology has no effect while the error is 0")
+    power = settings.power * load_gravity(model.options.gravity).power_error
+    factors = {2: settings.scale * power, 3: settings.scale * settings.bispectrum}
+    scales = {order: factors[order] for order in orders if factors[order]}
+    if not scales and settings.cosmology is not None:
+        raise InputError("gravity_error: cosmology has no effect while the error is 0")
+    return scales
+
+
+def gravity_error_vectors(settings: GravityError, data: DataSet, model: Model) -> Floats:
+    """t[mode, row], times the user's scales."""
+    scales = error_scales(settings, model)
+    if not scales:
         return np.zeros((0, len(model.rows)))
     reference = PointSettings.recorded(data.notes)
     if settings.cosmology is not None:
         reference = PointSettings(cosmology=settings.cosmology)
-    with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
-        vectors = _error_vectors(model, reference.point().cosmo)
-    if 2 in scales:
-        scales[2] *= load_gravity(model.options.gravity).power_error
-    return np.concatenate([scales[order] * vectors[order] for order in orders if scales[order]])
+    try:
+        with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+            vectors = _error_vectors(model, reference.point().cosmo)
+    except InputError as error:  # A sampler would take an OutOfRangeError for its own point's.
+        raise InputError(f"gravity_error: cosmology: {error}") from error
+    return np.concatenate([scale * vectors[order] for order, scale in scales.items()])

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import jax.numpy as jnp
@@ -11,7 +12,7 @@ from scipy.linalg import blas
 
 from bcm_likelihood.likelihood.compression import moped_weights
 from bcm_likelihood.likelihood.forms import Form
-from bcm_likelihood.likelihood.gravity_error import gravity_error_vectors
+from bcm_likelihood.likelihood.gravity_error import error_scales, gravity_error_vectors
 from bcm_likelihood.settings.likelihood import LikelihoodOptions, Modelling
 from bcm_likelihood.surveys.data_files import REMARKS, DataSource, load_data
 from bcm_likelihood.surveys.survey import MOCK
@@ -68,9 +69,6 @@ class Likelihood:
         model: Its model.
         options: The options, with their defaults.
         form: The name of the form in use.
-        covariance: That of `compress`'s result, with the errors of gravity and of the integrals
-            (Eq. 26). Without them, combinations that the covariance pins down more tightly than
-            the model is known would drive the fit.
     """
 
     def __init__(self, data: DataSet, *, model: Model | None = None, **options: Any) -> None:
@@ -87,10 +85,10 @@ class Likelihood:
             raise InputError("A model that is passed in must have the rows in use, and no options")
         self.model = model or lensing_model(**data.survey(), **given.part(Modelling))
 
-        modes = gravity_error_vectors(given.gravity_error, data, self.model)
+        error_scales(given.gravity_error, self.model)
         self._weights, from_mocks = None, data.from_mocks()
         if given.compression is not None:
-            errors = given.theory_error, modes
+            errors = given.theory_error, self._modes
             self._weights = moped_weights(given.compression, data, self.model, *errors)
             # Each compressed number mixes all rows.
             from_mocks = np.full(len(self._weights), from_mocks.any())
@@ -102,14 +100,31 @@ class Likelihood:
 
         # The theory's error must not hide a faulty covariance.
         cholesky_factor(self._compressed(data.covariance))
-        total = with_theory_error(data.covariance, data.values, given.theory_error)
-        self.covariance = self._compressed(total + modes.T @ modes + self.model.error_covariance)
-        ordered = self.covariance[np.ix_(self._order, self._order)]
-        self._whitening = np.asfortranarray(whitening_matrix(ordered))
         for line in self._summary():
             _log.info("%s", line)
         for line in self._other_model():
             _log.warning("%s", line)
+
+    # These three wait for their first use. They start JAX, after which a process cannot be forked.
+
+    @cached_property
+    def _modes(self) -> Floats:
+        return gravity_error_vectors(self.options.gravity_error, self.data, self.model)
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """That of `compress`'s result, with the errors of gravity and of the integrals (Eq. 26).
+
+        Without them, combinations that the data's covariance pins down more tightly than the model
+        is known would drive the fit.
+        """
+        total = with_theory_error(self.data.covariance, self.data.values, self.options.theory_error)
+        return self._compressed(total + self._modes.T @ self._modes + self.model.error_covariance)
+
+    @cached_property
+    def _whitening(self) -> Floats:
+        ordered = self.covariance[np.ix_(self._order, self._order)]
+        return np.asfortranarray(whitening_matrix(ordered))
 
     @classmethod
     def from_file(cls, path: DataSource, **options: Any) -> Self:

@@ -70,7 +70,7 @@ def test_only_what_has_changed_is_redone(runs, monkeypatch, capfd):
     ("options", "values", "message"),
     [
         ({"lensing.scale_cut": "x"}, {}, "Did you mean 'scale_cuts'"),
-        ({}, {"cosmological_parameters.omega_m": "0.1 0.3 0.4"}, "sigma8 = 1.558"),
+        ({}, {"cosmological_parameters.omega_m": "0.06 0.3 0.4"}, "Omega_m = 0.06"),
         ({}, {"baryon_parameters.eta": "-1.0 -0.3 0.2"}, "prior is wider"),
     ],
 )

@@ -1,6 +1,7 @@
 import logging
 from dataclasses import replace
 
+import jax
 import numpy as np
 import pytest
 from helpers import BARYONS, COSMO, ROOT, worst
@@ -154,3 +155,14 @@ def test_a_hosts_gravity_has_the_error_and_the_compression_of_the_default():
     usual = Likelihood(DATA, gravity_error=1.7, **options)
     np.testing.assert_allclose(host.compress(np.eye(5)), usual.compress(np.eye(5)), rtol=1e-6)
     np.testing.assert_allclose(host.covariance, np.eye(2), atol=1e-8)
+
+
+def test_a_first_call_may_be_traced_and_a_bad_reference_is_no_rejected_point():
+    likelihood = Likelihood(DATA, statistics="map2")
+    value = jax.jit(lambda x: likelihood.log_likelihood(replace(COSMO, sigma8=x), None))(0.8)
+    fresh = Likelihood(DATA, statistics="map2", model=likelihood.model)
+    assert worst(value, fresh.log_likelihood(replace(COSMO, sigma8=0.8), None)) < 1e-5
+    far = {"statistics": "map2", "gravity_error": {"cosmology": {"h": 1.5}}}
+    with pytest.raises(InputError, match="gravity_error: cosmology: h = 1") as error:
+        Likelihood(DATA, model=likelihood.model, **far).chi2(COSMO, None)
+    assert type(error.value) is InputError
