@@ -78,7 +78,7 @@ def test_the_systematic_and_the_statistic(model):
 
 def test_python(data_file, model):
     assert load_data(data_file).rows == model.rows
-    likelihood = Likelihood.from_file(data_file, theory_error=0, **OPTIONS)
+    likelihood = Likelihood.from_file(data_file, theory_error=0, gravity_error=False, **OPTIONS)
     assert likelihood.log_likelihood(COSMO, BARYONS, WHITE) == pytest.approx(LOG_LIKE, abs=1e-4)
 
 
@@ -94,6 +94,7 @@ def test_cobaya(data_file):
                     "bcm_likelihood.cobaya.Lensing": {
                         "data_file": data_file,
                         "theory_error": 0,
+                        "gravity_error": False,
                         "gravity": "tree",
                     }
                 },
@@ -113,6 +114,7 @@ def test_cosmosis(runs, data_file):
     options = {f"{x}.gravity": "tree" for x in ("cosmology", "bispectrum", "lensing")}
     options |= {f"{x}.response": "uniform" for x in ("baryons", "bispectrum", "lensing")}
     options |= {"lensing.data_file": data_file, "likelihood.theory_error": 0, "bispectrum.nk": 3}
+    options |= {"likelihood.gravity_error": "F"}
     options |= {"lensing.sections": "T"}
     block = start(
         runs.small(

@@ -35,7 +35,7 @@ def test_an_mcmc_chain_loses_its_start(tmp_path):
 def test_a_chain_that_does_not_say_what_it_is(tmp_path):
     rng = np.random.default_rng(0)
     np.savetxt(tmp_path / "plain.txt", rng.random((50, 3)))
-    with pytest.raises(InputError, match="not the prefix of a Cobaya or GetDist chain"):
+    with pytest.raises(InputError, match="not a chain of Cobaya, GetDist or CosmoSIS"):
         load_chain(tmp_path / "plain")
     (tmp_path / "plain.paramnames").write_text("a a\n")
     with pytest.raises(InputError, match="Set --burn-in"):
