@@ -19,7 +19,7 @@ from emulator_core import DataSet, InputError, OutOfRangeError, Systematics
 
 DATA = DataSet.load("euclid_dr1")
 FEEDBACK, LENSING = "bcm_likelihood.cobaya.Feedback", "bcm_likelihood.cobaya.Lensing"
-SMALL = {"statistics": ["xi_kappa", "map2"], "accuracy": 0.5}
+SMALL = {"statistics": ["xi_kappa", "map2"]}
 
 
 def example(**options):
