@@ -37,6 +37,7 @@ def radii(positions, centre):
     return np.linalg.norm((positions - centre + SIZE / 2) % SIZE - SIZE / 2, axis=1) / RADIUS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "baryons", [BARYONS, STRONG, replace(BARYONS, log_theta_out=-0.8, log_m_inn=10)]
 )

@@ -19,6 +19,7 @@ def tables(folder):
     return [dict(np.load(folder / f"{x}_table.npz")) for x in "sr"]
 
 
+@pytest.mark.slow
 def test_the_example_resumes_after_a_kill_and_trains(tmp_path, capsys):
     settings = yaml.safe_load((ROOT / "yaml_examples/campaign.yaml").read_text())
     settings["nodes"], settings["simulation"]["box_size"] = 24, 40

@@ -29,6 +29,7 @@ def test_a_higher_amplitude_is_a_time_after_today():
     assert worst(growth(1 / (1 + z)) / growth(1), 1 / 0.9) < 2e-3
 
 
+@pytest.mark.slow
 def test_against_a_simulation_of_the_target():
     target = replace(THE_ONE, Omega_m=0.25, Omega_b=0.04, sigma8=0.8)
     _, corrected, stretched = compare(target, 0.0, box_size=100.0, n=64, steps=12)

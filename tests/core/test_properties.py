@@ -33,6 +33,7 @@ def test_the_order_of_the_sides_does_not_matter():
         assert worst(others, first) < 1e-12
 
 
+@pytest.mark.slow
 def test_pairs_of_bin_and_radius_permute_and_the_norm_of_nz_does_not_matter():
     pairs = [(1, 3.0), (2, 7.0), (3, 12.0)]
     rows = [Row("map3", *zip(*x, strict=True)) for x in permutations(pairs)]

@@ -133,6 +133,7 @@ def des_y3_in_cobayas_format(folder):
     return str(folder / "y3.dataset")
 
 
+@pytest.mark.slow
 def test_a_joint_run_with_cobayas_des_likelihood(tmp_path):
     des = {"des": {"external": DesShear, "dataset_file": des_y3_in_cobayas_format(tmp_path)}}
     nuisance = {name: 0.0 for name in DesShear.get_defaults()["params"] if name != "DES_z0IA"}
@@ -193,6 +194,7 @@ def cosmology_of(model, point=()):
     return model.theory[GRAVITY].get_cosmology()
 
 
+@pytest.mark.slow
 def test_plancks_parameters_work_as_they_are(caplog):
     params = {"omegabh2": 0.02237, "omegach2": 0.12, "ns": 0.9649, "As": 2.1e-9, "mnu": 0.06}
     params["cosmomc_theta"] = {"prior": {"min": 0.0104, "max": 0.01042}}

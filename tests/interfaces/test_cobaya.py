@@ -46,6 +46,7 @@ def test_the_example_equals_python_and_baryons_are_fast(monkeypatch):
     assert model.loglike(point, return_derived=False) == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_every_amplitude_gives_the_same_point():
     amplitudes = {"sigma8": 0.807, "S8": COSMO.S8, "A_s": float(MatterSpectra(COSMO).A_s)}
     for name, value in amplitudes.items():

@@ -75,6 +75,7 @@ def test_the_three_interfaces_agree(tmp_path, name):
     assert worst(cosmosis.likelihood(cosmosis.start_vector())[0], expected) < 1e-6
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("des")
 def test_the_analytic_covariance_has_the_variances_of_the_mocks():
     cuts = {"xi_plus": [7.9, None], "xi_minus": [7.9, None]}

@@ -173,6 +173,7 @@ def test_the_physics_is_alike_in_python_cobaya_and_cosmosis(files, runs, name):
         np.testing.assert_allclose(found, matter.bispectrum(*sides, 1.0), rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_cosmosis_refuses_two_models_of_gravity_and_two_of_feedback(runs, refusal):
     options = {"cosmology.gravity": "halofit", "lensing.gravity": "nbody"}
     assert "one model of gravity" in refusal(lambda: runs.small("cosmology lensing", options))
@@ -189,6 +190,7 @@ def test_cosmosis_refuses_two_models_of_gravity_and_two_of_feedback(runs, refusa
     assert "log_T_agn = 6 is outside" in refusal(lambda: runs.small("baryons", options, **values))
 
 
+@pytest.mark.slow
 def test_the_data_and_the_baryons_move_ln_l(files, unchanged):
     plain = {x: y for x, y in POINT.items() if x not in Baryons.names()}
     models = [

@@ -153,6 +153,7 @@ def test_damaged_headers_and_arrays(tmp_path, name, read):
             read(tmp_path / "file.npz")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("example", "read"),
     [

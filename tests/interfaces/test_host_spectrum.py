@@ -50,6 +50,7 @@ def boost(k, z):
     return 1 + 0.2 * k**2 / (1 + k**2) / (1 + z)
 
 
+@pytest.mark.slow
 def test_p_is_the_tables_and_b_is_bihalofit():
     kept = (K > 5e-3) & (K < 12)
     grid = K[kept], Z, (spectra()[1] * boost(K, Z[:, None]))[:, kept]

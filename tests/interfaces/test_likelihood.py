@@ -60,6 +60,7 @@ def test_cuts_come_before_the_inverse():
     assert cut.chi2(COSMO, STRONG) == pytest.approx(expected, rel=1e-9)
 
 
+@pytest.mark.slow
 def test_errors_of_the_theorys_size_do_not_drive_the_fit(likelihood):
     prediction = likelihood.model.predict(COSMO, BARYONS)
     noise = 1 + 2e-4 * np.random.default_rng(0).normal(size=(50, 55))
@@ -114,6 +115,7 @@ def test_gradients_equal_finite_differences_without_64_bit_jax(likelihood):
     assert both(point | {"log_eta": 0.3})[0] == -np.inf
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::emulator_core.ExtrapolationWarning")
 def test_every_point_of_the_wide_prior_is_finite(likelihood):
     points = zip(draw(WIDE_PRIOR, 1000), draw(PAPER_BARYON_BOX, 1000, 1), strict=True)

@@ -29,6 +29,7 @@ def toy(output, **options):
     }
 
 
+@pytest.mark.slow
 def test_evidence_chain_and_resuming(tmp_path):
     stopped = run(toy(tmp_path / "toy", n_like_max=1000))[1].products()
     assert (stopped["converged"], stopped["n_like"]) == (False, 1000)
@@ -44,6 +45,7 @@ def test_evidence_chain_and_resuming(tmp_path):
     assert samples.mean("y") == pytest.approx(np.sqrt(0.2 * 2 / np.pi), rel=0.06)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options"),
     [
@@ -64,6 +66,7 @@ def test_the_examples_under_mpi(tmp_path, name, options):
     assert samples.mean("S8") == pytest.approx(0.815, abs=0.002)
 
 
+@pytest.mark.slow
 def test_a_killed_chain_resumes(tmp_path):
     info = yaml.safe_load((ROOT / "yaml_examples/euclid_dr1.yaml").read_text())
     info["params"] |= TABLE_4 | {"Omega_b": 0.0486}
@@ -100,6 +103,7 @@ print(sum("XLAEigen" in name for name in names), blas)
     assert run_python(code).stdout == "1 1\n"
 
 
+@pytest.mark.slow
 def test_the_survey_examples_and_replacing_them(tmp_path, capsys):
     assert main(["examples", str(tmp_path)]) == 0
     assert main(["predict", str(tmp_path / "tomographic_survey.yaml")]) == 0

@@ -162,6 +162,7 @@ def test_a_mock_in_sacc_does_not_get_baryons_twice(tmp_path, capsys, name):
     assert "already has baryons, from halo" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_the_correction_for_mocks_falls_on_their_block_alone():
     order = np.random.default_rng(0).permutation(55)
     data = replace(EXAMPLE, n_mocks=100, mock_statistics=("map3",)).take(order)

@@ -62,6 +62,7 @@ def test_accuracy_shows_the_median_error_in_per_cent():
     np.testing.assert_allclose(axis.lines[0].get_xydata(), [[0.1, 0.1], [1, 1], [10, 10]])
 
 
+@pytest.mark.slow
 def test_dependence_shows_the_response():
     centre = TABLE_4 | {"Omega_cold": COSMO.Omega_m, "Omega_b": COSMO.Omega_b, "sigma8_cold": 0.807}
     axis = responses.dependence(Network.load(shipped("halo/power.npz")), centre).axes[0]

@@ -30,6 +30,7 @@ def test_patches_have_an_edge():
     assert worst(found.chi2, 1) < 0.15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("haloes", "shear"), [(False, False), pytest.param(True, True, marks=pytest.mark.slow)]
 )
@@ -42,6 +43,7 @@ def test_masked_skies_against_mocks(haloes, shear):
     assert Agreement.of(skies.rows, vectors, skies.analytic(skies.disc())).chi2 > 1.3
 
 
+@pytest.mark.slow
 def test_the_slices_add_up_to_the_model():
     model, ell = LensingModel(euclid_sources(), map2=[4]), np.array([300.0, 3000.0])
     disc = Footprint.disc(1000, np.ones(1))

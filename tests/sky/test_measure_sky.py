@@ -53,6 +53,7 @@ def test_the_example_recovers_its_model(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_folder_of_mocks_over_mpi_and_resumed(tmp_path, capsys):
     (tmp_path / "mocks").mkdir()
     for i, kappa in enumerate(MAPS[:4]):
@@ -96,6 +97,7 @@ def measured(folder, settings):
     return DataSet.load(folder / "set.npz")
 
 
+@pytest.mark.slow
 def test_weighted_shear_in_the_iau_convention(tmp_path):
     counts = np.random.default_rng(0).poisson(9 * depth(32, 0.3))
     seen, shear = cap(32, 20000), lognormal_sky(32, 0)[1]

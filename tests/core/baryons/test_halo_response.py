@@ -125,6 +125,7 @@ def test_every_amplitude_gives_a_smooth_value_that_tends_to_one():
     assert [x.extrapolated for x in each] == ((sigma8 < 0.25) | (sigma8 > 2.5)).tolist()
 
 
+@pytest.mark.slow
 def test_the_corners_of_the_range_have_values():
     ends = [HALO.bounds[name] for name in ("Omega_m", "Omega_b", "sigma8")]
     for Omega_m, Omega_b, sigma8 in product(*ends):
@@ -134,6 +135,7 @@ def test_the_corners_of_the_range_have_values():
         assert ((values > 0.01) & (values < 20)).all()
 
 
+@pytest.mark.slow
 def test_the_optional_parameters_act_as_in_the_halo_model():
     k, optional = np.geomspace(0.2, 10, 8), {"log_theta_out": 0.5, "log_m_inn": 14.2}
     baryons = replace(STRONG, **optional)

@@ -59,6 +59,7 @@ def table(tmp_path_factory):
     return write_table(tmp_path_factory.mktemp("table") / "run.npz", BARYONS)
 
 
+@pytest.mark.slow
 def test_equilateral_triangles_do_not_stand_in_for_other_shapes(tmp_path):
     z, k = np.array([0, 5]), np.geomspace(0.02, 30, 60)
     values = HALO.bispectrum(k, k, k, z[:, None], COSMO, BARYONS)

@@ -25,6 +25,7 @@ def covariance(rows, **options):
     return analytic_covariance(rows, observed, HALOES.lenses())
 
 
+@pytest.mark.slow
 def test_a_wide_range_has_the_covariance_of_the_complete_map3():
     rows = list(all_rows(2, {"xi_minus": [10, 20], "map2": [8]}))
     for bins in [(1, 1, 1), (1, 2, 2), (2, 1, 2)]:

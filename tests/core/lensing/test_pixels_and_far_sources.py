@@ -14,6 +14,7 @@ def test_the_window_equals_healpix():
     assert worst(pixel_window(ell, 1024), [0.988383, 0.954245, 0.82728, 0.646259, 0.446748]) < 5e-5
 
 
+@pytest.mark.slow
 def test_the_window_smooths_every_field():
     # A window close to exp(-ell^2 s^2 / 2) widens the filter from theta^2 to theta^2 + s^2.
     smoothing = np.degrees(np.sqrt(-2 * np.log(0.988383)) / 512.5) * 60
@@ -23,6 +24,7 @@ def test_the_window_smooths_every_field():
     assert worst(pixels.vector, plain.vector * (8 / wider) ** np.array([4, 6])) < 3e-4
 
 
+@pytest.mark.slow
 def test_the_response_can_be_held_for_far_sources():
     def response(z, values):
         k = np.geomspace(1e-4, 10, 5)

@@ -132,6 +132,7 @@ def test_sources_past_the_range_are_refused_but_an_empty_tail_is_not():
         LensingModel(Sources(z, [near, np.exp(-((z - 5) ** 2))]), map2=[2])
 
 
+@pytest.mark.slow
 def test_bad_systematics(model):
     with pytest.raises(InputError, match="dz has 3 values for 2"):
         model.predict(COSMO, None, Systematics(dz=[0, 0, 0]))

@@ -60,6 +60,7 @@ def test_other_files_are_refused(tmp_path):
         load_response("hallo")
 
 
+@pytest.mark.slow
 def test_soap_beats_adam_and_goes_on_from_a_network():
     rng = np.random.default_rng(0)
 
@@ -82,6 +83,7 @@ def test_soap_beats_adam_and_goes_on_from_a_network():
         train("test", *table(0), replace(soap, hidden=(8,)), start=good)
 
 
+@pytest.mark.slow
 def test_a_context_steers_the_network_and_the_file_keeps_it(tmp_path):
     rng = np.random.default_rng(0)
     a, x = rng.uniform(1, 2, (1000, 1)), rng.uniform(0, 2, (1000, 8))
